@@ -1,0 +1,1 @@
+"""Run Python functions on Slurm, or on this machine."""

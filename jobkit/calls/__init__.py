@@ -1,0 +1,1 @@
+"""Turning the calls that users hand over into what the folder keeps."""

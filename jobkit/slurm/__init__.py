@@ -1,0 +1,1 @@
+"""Slurm: script text, commands, queries, ids and host lists."""

@@ -1,0 +1,1 @@
+"""The job folder: the only code that knows file names and formats."""

@@ -1,0 +1,67 @@
+"""Writing that is safe on NFS and Lustre: whole files appear at once, and claims have one winner."""
+
+import os
+
+TEMPORARY_PREFIX = "."
+# How long a file written on one host may stay invisible to another, with a margin.
+VISIBILITY_S = 75.0
+
+
+def token() -> str:
+    """A name that no other process, on any host, will pick."""
+    return os.urandom(6).hex()
+
+
+def private(path: str, flags: int) -> int:
+    """An `opener` for `open`: arguments carry secrets and pickles carry code."""
+    return os.open(path, flags, 0o600)
+
+
+def temporary_beside(path: str) -> str:
+    return os.path.join(os.path.dirname(path), TEMPORARY_PREFIX + token())
+
+
+def publish(path: str, data: bytes, *, sync: bool = False) -> None:
+    """Make `path` hold `data`, replacing what was there."""
+    os.rename(_stage(path, data, sync), path)
+
+
+def claim(path: str, data: bytes, *, sync: bool = False) -> bool:
+    """Create `path` holding `data`, unless it exists. The server decides, not this host's cache."""
+    staged = _stage(path, data, sync)
+    try:
+        os.link(staged, path)
+    except FileExistsError:
+        # NFS answers a repeated request this way even when the first one made the link.
+        return os.stat(staged).st_nlink > 1
+    else:
+        return True
+    finally:
+        os.unlink(staged)
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def names(folder: str) -> list[str]:
+    """The published files in a folder that may not exist yet."""
+    try:
+        return [name for name in os.listdir(folder) if not name.startswith(TEMPORARY_PREFIX)]
+    except FileNotFoundError:
+        return []
+
+
+def _stage(path: str, data: bytes, sync: bool) -> str:
+    staged = temporary_beside(path)
+    with open(staged, "xb", opener=private) as file:
+        try:
+            file.write(data)
+            file.flush()
+            if sync:
+                os.fsync(file.fileno())
+        except OSError:
+            os.unlink(staged)
+            raise
+    return staged

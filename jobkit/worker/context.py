@@ -1,0 +1,62 @@
+"""What a running call knows about itself, and the flags it shares with its supervisor."""
+
+from __future__ import annotations
+
+import mmap
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+# Bytes of shared memory, so that a check costs nanoseconds and no signal handler can hide one.
+STOP = 0  # set by the supervisor: save at the next safe point
+RESUMABLE = 1  # set by the call: it has a way to save, so a stop waits for it
+SAVED = 2  # set by the call: it has saved, and may be ended at any moment
+FLAG_COUNT = 3
+
+
+class Stopped(BaseException):
+    """Unwinds a function whose state is saved. Not an `Exception`, so that handlers let it pass."""
+
+
+class CallContext:
+    """One rank of one attempt at one call."""
+
+    def __init__(
+        self, checkpoints: str, attempt: str, rank: int, ranks: int, flags: mmap.mmap
+    ) -> None:
+        self.checkpoints = checkpoints  # the call's own folder, made by whoever first saves there
+        self.attempt = attempt  # the same on every rank, and never used again
+        self.rank = rank
+        self.ranks = ranks
+        self.flags = flags
+        self.uses_steps = False
+        self._pid = os.getpid()
+
+    def begin_steps(self) -> None:
+        """From now on `steps` does the saving, and the callable's `checkpoint` is left alone."""
+        self.uses_steps = True
+        self.flags[RESUMABLE] = 1
+
+    def stop(self) -> NoReturn:
+        """End the attempt. The supervisor sees to it, even if the exception is swallowed."""
+        self.flags[SAVED] = 1
+        raise Stopped
+
+
+_current: CallContext | None = None
+
+
+def new_flags() -> mmap.mmap:
+    return mmap.mmap(-1, FLAG_COUNT)
+
+
+def enter(context: CallContext | None) -> None:
+    global _current
+    _current = context
+
+
+def current() -> CallContext | None:
+    """The call that this very process owns: none outside a job, or in a child that it forked."""
+    return _current if _current and _current._pid == os.getpid() else None
