@@ -1,0 +1,1 @@
+"""The scheduler core: pure functions and values, with no I/O."""
