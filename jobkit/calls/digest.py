@@ -78,7 +78,9 @@ class Digester:
         hasher.update(content)
         encoding = b"#" + hasher.digest()
         self._hashed += len(content)
-        if cycle is not None and (self._hashed - before >= _LARGE or id(value) in self._met):
+        is_costly = self._hashed - before >= _LARGE or id(value) in self._met
+        # A remembered view would keep the temporary array behind it alive.
+        if is_costly and cycle is not None and kind is not memoryview:
             self._known[id(value)] = _Known(value, encoding, cycle)
             self._newly_known.append(id(value))
         return encoding

@@ -1,0 +1,179 @@
+import shutil
+import time
+
+import pytest
+
+FREEZE = """
+from jobkit.calls.sources import freeze
+with open("../snapshot", "wb") as file:
+    file.write(freeze())
+"""
+INSTALL = """
+from jobkit.worker import sources
+sources.install("../snapshot")
+"""
+NAMES = "import os; print(*sorted(os.path.relpath(p) for p in sources.texts if os.getcwd() in p))"
+
+
+@pytest.mark.parametrize("module", ["single", "pkg.inner.leaf", "space.part", "pkg.space.part"])
+@pytest.mark.parametrize("later", ["edited", "deleted"])
+def test_jobs_import_what_was_frozen(project, module, later):
+    project.write("pkg/__init__.py", "")
+    project.write("pkg/inner/__init__.py", "")
+    path = project.write(module.replace(".", "/") + ".py", "VALUE = 'old'")
+    project.run(FREEZE)
+    if later == "edited":
+        path.write_text("VALUE = 'new'")
+        project.run(f"import {module}")  # leaves a .pyc of the new text
+    else:
+        shutil.rmtree(project.root)
+        project.root.mkdir()
+    assert (
+        project.run(INSTALL, f"import {module} as m; print(m.VALUE, m.__file__)") == f"old {path}"
+    )
+
+
+def test_the_disk_wins_over_an_earlier_import(project):
+    project.write("lib.py", "VALUE = 1")
+    project.run("import lib", FREEZE, "open('lib.py', 'w').write('VALUE = 2')", FREEZE)
+    assert project.run(INSTALL, "import lib; print(lib.VALUE)") == "2"
+
+
+@pytest.mark.slow
+def test_remembered_files_and_folders_are_read_again_when_they_change(project):
+    project.write("lib.py", "VALUE = 1")
+    time.sleep(2.1)
+    edit = "open('lib.py', 'w').write('VALUE = 2'); open('new.py', 'w').close()"
+    project.run(FREEZE, edit, FREEZE)
+    project.write("lib.py", "VALUE = 3")
+    assert project.run(INSTALL, "import lib; print(lib.VALUE)", NAMES) == "2\nlib.py new.py"
+
+
+def test_data_files_and_extensions_resolve_as_before(project):
+    extension = pytest.importorskip("_csv")
+    if not hasattr(extension, "__file__"):
+        pytest.skip("this Python has its extensions built in")
+    project.write("pkg/__init__.py", "")
+    project.write("pkg/data.txt", "hello")
+    project.write("pkg/_csv.py", "raise ImportError('the compiled one comes first')")
+    shutil.copy(extension.__file__, project.root / "pkg")
+    project.run(FREEZE)
+    use = """
+        import importlib.resources, pkgutil, pkg._csv
+        print(importlib.resources.files("pkg").joinpath("data.txt").read_text())
+        print(pkgutil.get_data("pkg", "data.txt"))
+        print([module.name for module in pkgutil.iter_modules(pkg.__path__)])
+    """
+    assert project.run(INSTALL, use) == "hello\nb'hello'\n['_csv']"
+
+
+def test_tracebacks_and_inspect_show_frozen_lines(project):
+    project.write("lib.py", "def fail():\n    raise KeyError('frozen' + ' line')\n")
+    project.run(FREEZE)
+    project.write("lib.py", "# edited\n# edited\n")
+    use = """
+        import inspect, lib, traceback
+        print(inspect.getsource(lib.fail))
+        try:
+            lib.fail()
+        except KeyError:
+            print(traceback.format_exc())
+    """
+    assert project.run(INSTALL, use).count("'frozen' + ' line'") == 2
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_children_get_frozen_code(project, method):
+    project.write("lib.py", "def value():\n    import lazy\n    return lazy.VALUE")
+    project.write("lazy.py", "VALUE = 'old'")
+    project.run(FREEZE)
+    project.write("lazy.py", "VALUE = 'newer'")
+    use = f"""
+        import lib, multiprocessing
+        with multiprocessing.get_context("{method}").Pool(1) as pool:
+            print(pool.apply(lib.value))
+    """
+    assert project.run(INSTALL, use) == "old"
+
+
+def test_a_matching_pyc_spares_compiling(project):
+    project.write("lib.py", "VALUE = 1")
+    project.run(FREEZE)
+    use = """
+        import sys
+        sys.dont_write_bytecode = False
+        sys.addaudithook(lambda e, a: e == "compile" and "lib.py" in str(a[1]) and print(e))
+        import lib
+    """
+    assert [project.run(INSTALL, use) for _ in range(2)] == ["compile", ""]
+
+
+def test_equal_sources_give_equal_bytes(project):
+    for name in ("a.py", "b.py", "pkg/__init__.py", "pkg/c.py"):
+        project.write(name, "X = 1")
+    snapshot = project.root.parent / "snapshot"
+    project.run(FREEZE, PYTHONHASHSEED="1")
+    first = snapshot.read_bytes()
+    project.write("a.py", "X = 1")
+    project.run("import pkg.c, b", FREEZE, PYTHONHASHSEED="2")
+    assert snapshot.read_bytes() == first
+
+
+def test_only_the_users_sources_are_frozen(project):
+    project.write("mine.py", "")
+    project.write("env/pyvenv.cfg", "")
+    project.write("env/lib/tool.py", "")
+    project.write("far/a/b/c/d.py", "")
+    project.write("vendored/__init__.py", "")
+    project.write("vendored-1.dist-info/RECORD", "vendored/__init__.py,,\n")
+    project.write("pkg/__init__.py", "")
+    (project.root / "pkg/loop").symlink_to(project.root / "pkg")
+    project.run("import vendored, pytest", FREEZE)
+    assert project.run(INSTALL, NAMES) == "mine.py pkg/__init__.py"
+    foreign = "print([p for p in sources.texts if 'site-packages' in p or p == sources.__file__])"
+    assert project.run(INSTALL, foreign) == "[]"
+
+
+def test_nothing_to_freeze(project):
+    code = """
+        import os, sys
+        from jobkit.calls.sources import freeze, user_path
+        sys.path[:] = ["", *(entry for entry in sys.path if entry and entry not in user_path())]
+        print(freeze(), user_path() == [os.getcwd()])
+    """
+    assert project.run(code) == "b'' True"
+
+
+def test_an_editable_install_that_is_not_on_the_path(project):
+    source = project.write("../elsewhere/tool/__init__.py", "VALUE = 'old'")
+    finder = f"""
+        MAPPING = {{"tool": {str(source.parent)!r}}}
+        class Finder:
+            find_spec = staticmethod(lambda *_: None)
+    """
+    project.write("__editable___tool_finder.py", finder)
+    project.run("import sys, __editable___tool_finder as m; sys.meta_path += [m.Finder]", FREEZE)
+    source.write_text("VALUE = 'newer'")
+    assert project.run(INSTALL, "import tool; print(tool.VALUE)") == "old"
+
+
+def test_a_job_that_submits_passes_its_own_code_on(project):
+    project.write("lib.py", "VALUE = 1")
+    project.run(FREEZE)
+    project.write("lib.py", "VALUE = 22")
+    project.run(INSTALL, FREEZE)
+    assert project.run(INSTALL, "import lib; print(lib.VALUE)") == "1"
+
+
+def test_size_limit(project):
+    project.write("huge.py", "#" * 33 * 1024**2)
+    with pytest.raises(AssertionError, match=r"ValueError.*huge.py \(33.0 MB\).*snapshot=False"):
+        project.run(FREEZE)
+
+
+def test_installing_imports_nothing_heavy(project):
+    project.write("lib.py", "")
+    project.run(FREEZE)
+    heavy = "{'typing', 'dataclasses', 'pathlib', 'zipfile', 'multiprocessing', 're'}"
+    before = "import sys, jobkit; before = set(sys.modules)"
+    assert project.run(before, INSTALL, f"print({heavy} & set(sys.modules) - before)") == "set()"
