@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jobkit.placement.resources import GPU, ONE, Resources
+from jobkit.placement.resources import Resources, per_gpu
 
 
 class Grant:
@@ -24,8 +24,7 @@ class Budget:
     def __init__(self, total: Resources) -> None:
         self.total = total
         self.available = total
-        whole, fraction = divmod(total.units.get(GPU, 0), ONE)
-        self._gpu_room = [ONE] * whole + [fraction] * bool(fraction)
+        self.gpu_room = list(per_gpu(total))
         self._held: set[Grant] = set()
 
     def can_acquire(self, request: Resources) -> bool:
@@ -34,13 +33,15 @@ class Budget:
     def acquire(self, request: Resources) -> Grant | None:
         """Take `request`, or nothing if it does not fit in what is left."""
         gpus = self._choose_gpus(request)
-        if gpus is None:
-            return None
+        return None if gpus is None else self.take(request, gpus)
+
+    def take(self, request: Resources, gpus: tuple[int, ...]) -> Grant:
+        """Take `request` on these GPUs. The caller has checked that it fits."""
         grant = Grant(request, gpus)
         self._held.add(grant)
         self.available -= request
-        for gpu in gpus:
-            self._gpu_room[gpu] -= _share_of_each_gpu(request)
+        for gpu, share in zip(gpus, per_gpu(request), strict=True):
+            self.gpu_room[gpu] -= share
         return grant
 
     def free(self, grant: Grant) -> None:
@@ -48,20 +49,16 @@ class Budget:
             raise ValueError(f"{grant!r} was already freed, or came from another budget")
         self._held.remove(grant)
         self.available += grant.resources
-        for gpu in grant.gpus:
-            self._gpu_room[gpu] += _share_of_each_gpu(grant.resources)
+        for gpu, share in zip(grant.gpus, per_gpu(grant.resources), strict=True):
+            self.gpu_room[gpu] += share
 
     def _choose_gpus(self, request: Resources) -> tuple[int, ...] | None:
         if not request.fits_in(self.available):
             return None
-        share = _share_of_each_gpu(request)
-        if not share:
+        shares = per_gpu(request)
+        if not shares:
             return ()
-        count = request.units[GPU] // share
         # The fullest first, so that fractions leave whole GPUs for those who need them.
-        usable = sorted((room, gpu) for gpu, room in enumerate(self._gpu_room) if room >= share)
-        return tuple(gpu for _, gpu in usable[:count]) if len(usable) >= count else None
-
-
-def _share_of_each_gpu(request: Resources) -> int:
-    return min(request.units.get(GPU, 0), ONE)
+        usable = sorted((room, gpu) for gpu, room in enumerate(self.gpu_room) if room >= shares[0])
+        chosen = tuple(gpu for _, gpu in usable[: len(shares)])
+        return chosen if len(chosen) == len(shares) else None

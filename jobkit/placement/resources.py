@@ -74,6 +74,9 @@ class Resources:
         """What is left once `other`, which must fit, is taken."""
         return Resources({name: n - other._units.get(name, 0) for name, n in self._units.items()})
 
+    def __mul__(self, times: int) -> Resources:
+        return Resources({name: count * times for name, count in self._units.items()})
+
     def __bool__(self) -> bool:
         return bool(self._units)
 
@@ -99,6 +102,12 @@ def thread_count(resources: Resources) -> int:
     return max(1, resources.units.get(CPU, 0) // ONE)
 
 
+def per_gpu(resources: Resources) -> tuple[int, ...]:
+    """The GPU amount split by device, in ten-thousandths: two GPUs are `(ONE, ONE)`."""
+    whole, fraction = divmod(resources.units.get(GPU, 0), ONE)
+    return (ONE,) * whole + (fraction,) * bool(fraction)
+
+
 def _to_units(name: object, amount: object) -> int:
     if not isinstance(name, str) or not name:
         raise ValueError("a resource's name must be a non-empty string")
@@ -107,7 +116,7 @@ def _to_units(name: object, amount: object) -> int:
         raise ValueError(f"that resource is spelled {spelling!r}")
     if name == MEMORY and isinstance(amount, str):
         return parse_size(amount, bare_unit=1) * ONE
-    if isinstance(amount, bool) or not isinstance(amount, Real):
+    if isinstance(amount, bool) or not isinstance(amount, (int, float, Real)):
         raise ValueError("an amount must be a number")
     number = float(amount)
     if not 0 <= number < math.inf:

@@ -1,0 +1,1 @@
+"""The searches behind `plan`. They work on a `Problem`, in which everything is a number."""
