@@ -3,7 +3,7 @@
 import math
 import re
 
-KIB, MIB, GIB, TIB = (1024**power for power in range(1, 5))
+KIB, MIB, GIB, TIB = 2**10, 2**20, 2**30, 2**40
 
 _NUMBER = r"\d+(?:\.\d*)?|\.\d+"
 _SIZE = rf"({_NUMBER})\s*(?:([kmgt])(?:i?b)?|(b))?"

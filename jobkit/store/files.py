@@ -1,6 +1,12 @@
-"""Writing that is safe on NFS and Lustre: whole files appear at once, and claims have one winner."""
+"""Writing that is safe on NFS and Lustre: whole files appear at once; claims have one winner."""
 
+import contextlib
 import os
+import time
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, TypeVar
+
+T = TypeVar("T")
 
 TEMPORARY_PREFIX = "."
 # How long a file written on one host may stay invisible to another, with a margin.
@@ -26,6 +32,21 @@ def publish(path: str, data: bytes, *, sync: bool = False) -> None:
     os.rename(_stage(path, data, sync), path)
 
 
+@contextlib.contextmanager
+def publishing(path: str) -> Iterator[BinaryIO]:
+    """A file that replaces `path`, durably, only if the block ends well."""
+    staged = temporary_beside(path)
+    with open(staged, "xb", opener=private) as file:
+        try:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        except BaseException:
+            os.unlink(staged)
+            raise
+    os.rename(staged, path)
+
+
 def claim(path: str, data: bytes, *, sync: bool = False) -> bool:
     """Create `path` holding `data`, unless it exists. The server decides, not this host's cache."""
     staged = _stage(path, data, sync)
@@ -43,6 +64,18 @@ def claim(path: str, data: bytes, *, sync: bool = False) -> bool:
 def read(path: str) -> bytes:
     with open(path, "rb", buffering=0) as file:
         return file.readall()
+
+
+def once_visible(action: Callable[[], T]) -> T:
+    """Do something with a file that is known to exist, though this host may not see it yet."""
+    deadline = time.monotonic() + VISIBILITY_S
+    while True:
+        try:
+            return action()
+        except FileNotFoundError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
 
 
 def names(folder: str) -> list[str]:

@@ -1,0 +1,151 @@
+"""What happens to a submission's calls, as files that are published once and never change.
+
+part.<name>              who runs which calls
+start.<call>.<attempt>   an attempt began
+stop.<call>.<attempt>    it ended, and the call goes on
+end.<call>               the outcome of a call that has an allocation to itself
+journal.<attempt>        the outcomes of a packed worker; the one file that grows
+closed.<attempt>         that worker is over, and these calls are left
+abandoned                no allocation is left for the calls that had none of their own
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable
+
+from jobkit.store import files, ranges
+from jobkit.store.frames import DamagedRecordError, frame, scan
+from jobkit.store.records import Cause, Part, Report, encode_json
+from jobkit.store.submission import Submission
+
+
+def outcomes_frame(outcomes: Iterable[tuple[int, int, bytes]], *, observed: bool = False) -> bytes:
+    """A frame of (call, cause, entry). An observed outcome is inferred, not seen by a worker."""
+    calls, causes, entries = zip(*outcomes, strict=True)
+    header = {"calls": calls, "causes": causes, "sizes": [len(entry) for entry in entries]}
+    return frame({**header, "observed": True} if observed else header, b"".join(entries))
+
+
+def note_attempt(attempts: dict[int, dict[str, str]], name: str) -> None:
+    kind, _, rest = name.partition(".")
+    if kind in ("start", "stop"):
+        call, _, attempt = rest.partition(".")
+        of_call = attempts.setdefault(int(call), {})
+        if kind == "stop" or attempt not in of_call:
+            of_call[attempt] = name
+
+
+class Events:
+    def __init__(self, submission: Submission) -> None:
+        self.submission = submission
+
+    def path(self, *words: object) -> str:
+        return os.path.join(self.submission.events, ".".join(map(str, words)))
+
+    def part(self, name: str) -> Part | None:
+        try:
+            return Part(**json.loads(files.read(self.path("part", name))))
+        except FileNotFoundError:
+            return None
+
+    def claim_part(self, part: Part) -> Part:
+        """File a receipt, unless another was first, and give the one that stands."""
+        if part.job:
+            self._index(part.job)
+        if files.claim(self.path("part", part.name), encode_json(part._asdict()).encode()):
+            self.submission.ring()
+            return part
+        return Part(**json.loads(_read_visible(self.path("part", part.name))))
+
+    def _index(self, job: str) -> None:
+        folder = os.path.join(self.submission.store, "ids")
+        os.makedirs(folder, exist_ok=True)
+        files.publish(os.path.join(folder, job), self.submission.id.encode())
+
+    def start(self, call: int, report: Report) -> None:
+        self._publish(self.path("start", call, report.attempt), report.entry())
+
+    def stop(self, call: int, report: Report) -> None:
+        self._publish(self.path("stop", call, report.attempt), report.entry())
+
+    def report(self, name: str) -> Report:
+        return Report.from_entry(files.read(self.path(name)))
+
+    def attempts(self) -> dict[int, dict[str, str]]:
+        """For each call, the file to read for each of its attempts that is not its outcome."""
+        attempts: dict[int, dict[str, str]] = {}
+        for name in files.names(self.submission.events):
+            note_attempt(attempts, name)
+        return attempts
+
+    def earlier(self, call: int, attempt: str) -> list[Report]:
+        """The attempts at a call before `attempt`, in order."""
+        names = self.attempts().get(call, {})
+        reports = [self.report(name) for other, name in names.items() if other != attempt]
+        return sorted(reports, key=lambda report: report.number)
+
+    def has_ended(self, call: int) -> bool:
+        """Whether a worker has stored the call's outcome."""
+        try:
+            return any("observed" not in header for header, _ in scan(self.path("end", call)))
+        except FileNotFoundError:
+            return False
+
+    def end(self, call: int, cause: Cause, entry: bytes) -> None:
+        """Store an outcome. The first stands, except that it replaces what an observer inferred."""
+        data = outcomes_frame([(call, cause, entry)])
+        if not files.claim(self.path("end", call), data, sync=True) and not self.has_ended(call):
+            files.publish(self.path("end", call), data, sync=True)
+        self.submission.ring()
+
+    def observe_end(self, call: int, report: Report) -> bool:
+        """Keep an inferred outcome. False means that one exists, even if it cannot be seen yet."""
+        data = outcomes_frame([(call, report.cause, report.entry())], observed=True)
+        return files.claim(self.path("end", call), data)
+
+    def abandon(self, report: Report) -> None:
+        self._publish(self.path("abandoned"), report.entry())
+
+    def close(self, attempt: str, left: Iterable[int]) -> None:
+        self._publish(self.path("closed", attempt), encode_json(ranges.to_json(left)).encode())
+
+    def closed(self) -> list[str]:
+        names = files.names(self.submission.events)
+        return [name.removeprefix("closed.") for name in names if name.startswith("closed.")]
+
+    def left_by(self, attempt: str) -> list[int]:
+        return list(ranges.from_json(json.loads(files.read(self.path("closed", attempt)))))
+
+    def _publish(self, path: str, data: bytes) -> None:
+        files.publish(path, data)
+        self.submission.ring()
+
+
+class RankReports:
+    """What the ranks of one attempt leave for whoever settles it."""
+
+    FAILURE = "failure"
+
+    def __init__(self, submission: Submission, call: int, attempt: str) -> None:
+        self._folder = submission.file("reports", f"{call}.{attempt}")
+
+    def add(self, name: str, entry: bytes) -> None:
+        """The first under a name stands: of several failures, the first is the true one."""
+        os.makedirs(self._folder, exist_ok=True)
+        files.claim(os.path.join(self._folder, name), frame({}, entry))
+
+    def read(self) -> dict[str, bytes]:
+        entries = {}
+        for name in files.names(self._folder):
+            path = os.path.join(self._folder, name)
+            bodies = [body.read() for _, body in scan(path)]
+            if not bodies:
+                raise DamagedRecordError(f"{path} is damaged")
+            entries[name] = bodies[0]
+        return entries
+
+
+def _read_visible(path: str) -> bytes:
+    return files.once_visible(lambda: files.read(path))

@@ -1,0 +1,61 @@
+"""Where logs lie, and the placeholders that a folder's name may hold."""
+
+from __future__ import annotations
+
+import os
+import re
+
+_PLACEHOLDER = re.compile("%[jtAa]")
+_BYTES_PER_LINE = 200
+
+
+def split_folder(folder: str) -> tuple[str, str]:
+    """The longest part of `folder` without a placeholder, and the rest."""
+    match = _PLACEHOLDER.search(folder)
+    if not match:
+        return folder, ""
+    cut = folder.rindex(os.sep, 0, match.start())
+    return folder[:cut] or os.sep, folder[cut + 1 :]
+
+
+def placeholders(job_id: str, rank: int) -> dict[str, str]:
+    array, _, element = job_id.partition("_")
+    return {"%j": job_id, "%t": str(rank), "%A": array, "%a": element or "0"}
+
+
+def log_folder(root: str, pattern: str, job_id: str, rank: int) -> str:
+    values = placeholders(job_id, rank)
+    below = _PLACEHOLDER.sub(lambda match: values[match[0]], pattern)
+    return os.path.join(root, below) if below else root
+
+
+def pattern_tokens(pattern: str) -> list[str]:
+    """A pattern's literal text, alternating with its placeholders."""
+    return re.split(f"({_PLACEHOLDER.pattern})", pattern)
+
+
+def log_name(job_id: str, rank: int, stream: str) -> str:
+    return f"{job_id}_{rank}_log.{stream}"
+
+
+def read_log(path: str, start: int = 0, stop: int | None = None) -> str | None:
+    try:
+        with open(path, "rb") as file:
+            file.seek(start)
+            return file.read(-1 if stop is None else stop - start).decode(errors="replace")
+    except FileNotFoundError:
+        return None
+
+
+def read_tail(path: str, start: int = 0, stop: int | None = None, lines: int = 20) -> str:
+    stop = log_size(path) if stop is None else stop
+    text = read_log(path, min(max(start, stop - lines * _BYTES_PER_LINE), stop), stop) or ""
+    return "\n".join(text.rstrip().split("\n")[-lines:])
+
+
+def log_size(path: str) -> int:
+    try:
+        with open(path, "rb") as file:
+            return file.seek(0, os.SEEK_END)
+    except FileNotFoundError:
+        return 0

@@ -1,0 +1,171 @@
+"""One submission's folder: what the client wrote before any scheduler heard of it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from jobkit.store import bell, calls, files, logs, ranges
+from jobkit.store.records import FORMAT, OWN, Manifest, NewerFormatError, Part, encode_json
+
+STORE = ".jobkit"
+Address = tuple[str, int]  # a submission's id, and a call's index in it
+
+
+class Submission:
+    def __init__(self, root: str, submission_id: str) -> None:
+        self.root = root
+        self.id = submission_id
+        self.store = os.path.join(root, STORE)
+        self.path = os.path.join(self.store, "submissions", submission_id)
+        self.events = self.file("events")
+        self.bell = os.path.join(self.store, "bell")
+
+    @classmethod
+    def at(cls, path: str) -> Submission:
+        return cls(os.path.normpath(os.path.join(path, "..", "..", "..")), os.path.basename(path))
+
+    @classmethod
+    def new(cls, root: str) -> Submission:
+        """A submission with an id of its own, and nothing on disk yet."""
+        return cls(root, "k" + files.token())
+
+    def create(self) -> None:
+        os.makedirs(self.path, 0o700)
+        os.mkdir(self.events)
+
+    def sibling(self, submission_id: str) -> Submission:
+        return Submission(self.root, submission_id)
+
+    def file(self, *names: str) -> str:
+        return os.path.join(self.path, *names)
+
+    @property
+    def blobs(self) -> str:
+        # One for each user: nobody runs a pickle that someone else could have put there.
+        return os.path.join(self.store, f"blobs.{os.getuid()}")
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        fields = self.load("manifest")
+        if fields["format"] > FORMAT:
+            raise NewerFormatError(
+                f"{self.root} holds jobs in format {fields['format']}, and this jobkit reads up "
+                f"to format {FORMAT}. Upgrade jobkit to open it."
+            )
+        return Manifest(**fields)
+
+    def commit(self, manifest: Manifest) -> None:
+        """Write the manifest, last of all: without one, the folder is not a submission."""
+        self.save("manifest", manifest._asdict())
+        self.manifest = manifest
+
+    def save(self, name: str, value: Any) -> None:
+        files.publish(self.file(f"{name}.json"), encode_json(value).encode())
+
+    def load(self, name: str) -> Any:
+        return json.loads(files.read(self.file(f"{name}.json")))
+
+    def script(self, part: Part) -> str:
+        return self.file(f"job.{part.name}.sh")
+
+    def save_script(self, part: Part, text: str) -> str:
+        files.publish(self.script(part), os.fsencode(text))
+        return self.script(part)
+
+    def intended_part(self, start: int) -> Part | None:
+        """The part that a client was about to submit, from the script that it had written."""
+        try:
+            script = files.read(self.script(Part(OWN, start, start)))
+        except FileNotFoundError:
+            return None
+        ticket = re.search(rb"^jobkit_part=(\S+)$", script, re.MULTILINE)
+        return Part.from_ticket(ticket[1].decode()) if ticket else None
+
+    def previews(self, indices: range) -> list[tuple[str, dict[str, Any]]]:
+        """Each call's function name, and its arguments by name."""
+        if not self.manifest.has_origins:
+            return calls.read_previews(self.path, indices)
+        return [
+            preview
+            for name, start, stop in ranges.address_runs(self.origins[indices.start : indices.stop])
+            for preview in self.sibling(name).previews(range(start, stop))
+        ]
+
+    def save_identity(self, identities: list[bytes], fingerprint: dict[str, str]) -> None:
+        """Keep what a key knows these calls by, and what code they run."""
+        files.publish(self.file("identities"), b"".join(identities))
+        self.save("fingerprint", fingerprint)
+
+    def identities(self) -> list[bytes]:
+        data = files.once_visible(lambda: files.read(self.file("identities")))
+        size = len(data) // self.manifest.calls
+        return [data[start : start + size] for start in range(0, len(data), size)]
+
+    @cached_property
+    def origins(self) -> list[Address]:
+        """For a submission that runs stored calls again: where each of them is stored."""
+        return [(name, call) for name, call in self.load("origins")]
+
+    def upstream(self) -> list[tuple[str, str, int]]:
+        """The root and address of every call whose result these calls take as an argument."""
+        if not self.manifest.has_upstream:
+            return []
+        return [(root, name, call) for root, name, call in self.load("upstream")]
+
+    def checkpoints(self, call: int) -> str:
+        return f"{self.path}/checkpoints/{call}"
+
+    def calls_with_checkpoints(self) -> list[int]:
+        return [int(name) for name in files.names(self.file("checkpoints"))]
+
+    def discard_checkpoints(self, call: int) -> None:
+        if os.path.isdir(self.checkpoints(call)):
+            import shutil
+
+            shutil.rmtree(self.checkpoints(call), ignore_errors=True)
+
+    def inherit_checkpoints(self, call: int, source: Submission, old: int) -> None:
+        os.makedirs(self.file("checkpoints"), exist_ok=True)
+        os.rename(source.checkpoints(old), self.checkpoints(call))
+
+    def saved_call(self, call: int) -> str:
+        """Where the `checkpoint` protocol keeps the call to run next."""
+        return f"{self.checkpoints(call)}/call"
+
+    def log_folder(self, job_id: str, rank: int) -> str:
+        return logs.log_folder(self.root, self.manifest.logs, job_id, rank)
+
+    def log(self, job_id: str, rank: int, stream: str) -> str:
+        name = logs.log_name(job_id, rank, self.stream(stream))
+        return os.path.join(self.log_folder(job_id, rank), name)
+
+    def shared_log(self, name: str, stream: str) -> str:
+        """The log of one runner of a packed sweep. Each call's report gives its range."""
+        return self.file(f"log.{name}.{self.stream(stream)}")
+
+    def stream(self, stream: str) -> str:
+        return "out" if self.manifest.parameters.get("stderr_to_stdout") else stream
+
+    def ring(self) -> None:
+        bell.ring(self.bell, self.id)
+
+    def cancel(self, indices: Iterable[int]) -> None:
+        """Mark calls as cancelled, so that no requeue can revive them."""
+        os.makedirs(self.file("cancels"), exist_ok=True)
+        marker = encode_json(ranges.to_json(indices)).encode()
+        files.publish(self.file("cancels", files.token()), marker)
+        self.ring()
+
+    def cancellations(self, seen: set[str]) -> list[range]:
+        """The calls in markers that are not in `seen`, which is brought up to date."""
+        runs = []
+        for name in files.names(self.file("cancels")):
+            if name not in seen:
+                runs += [range(*run) for run in json.loads(files.read(self.file("cancels", name)))]
+                seen.add(name)
+        return runs
