@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import mmap
 import os
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import NoReturn
+from collections.abc import Callable
+from typing import NoReturn
 
 # Bytes of shared memory, so that a check costs nanoseconds and no signal handler can hide one.
 STOP = 0  # set by the supervisor: save at the next safe point
 RESUMABLE = 1  # set by the call: it has a way to save, so a stop waits for it
 SAVED = 2  # set by the call: it has saved, and may be ended at any moment
-FLAG_COUNT = 3
+DECLINED = 3  # set by the call: its `checkpoint` returned None, so it is not to run again
+TERMINATED = 4  # set by the supervisor: the stop is a SIGTERM, not just a warning
+LEAVES_ALONE = 5  # set by the call: the other ranks will not stop unless they are ended
+FLAG_COUNT = 6
 
 
 class Stopped(BaseException):
@@ -32,6 +33,9 @@ class CallContext:
         self.ranks = ranks
         self.flags = flags
         self.uses_steps = False
+        self.requeue_on_timeout = False
+        self.save: Callable[[], None] | None = None  # the `checkpoint` protocol, if the call has it
+        self.on_warning: list[Callable[[int], None]] = []  # called with a signal that is passed on
         self._pid = os.getpid()
 
     def begin_steps(self) -> None:
@@ -52,9 +56,11 @@ def new_flags() -> mmap.mmap:
     return mmap.mmap(-1, FLAG_COUNT)
 
 
-def enter(context: CallContext | None) -> None:
+def enter(context: CallContext | None) -> CallContext | None:
+    """Make `context` the current one, and give the one that it replaces."""
     global _current
-    _current = context
+    outer, _current = _current, context
+    return outer
 
 
 def current() -> CallContext | None:

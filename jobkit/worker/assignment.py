@@ -1,0 +1,115 @@
+"""What a job script tells the worker about the allocation that it runs in."""
+
+from __future__ import annotations
+
+import os
+import time
+from functools import cached_property
+from typing import Any
+
+from jobkit.store import claims, files
+from jobkit.store.events import Events
+from jobkit.store.records import LATER, OWN, Cause, Part, Report
+from jobkit.store.submission import Submission
+
+
+class Assignment:
+    def __init__(
+        self, path: str, ticket: str, attempt: str, elapsed: str, setup_took: str, status: str
+    ) -> None:
+        self.submission = Submission.at(path)
+        self.events = Events(self.submission)
+        self.attempt = attempt
+        self.allocation, restarts, round_ = attempt.split(".")
+        self.restarts, self.round = int(restarts), int(round_)
+        self.status = int(status)  # how the last round exited; negative before the first
+        self.node = os.uname().nodename
+        self._began = time.monotonic() - int(elapsed)
+        self._setup_took = int(setup_took)
+        self._markers: set[str] = set()
+        self._cancelled: list[range] = []
+        job, _, element = self.allocation.partition("_")
+        self.element = int(element or 0)
+        self.part = Part.from_ticket(ticket)._replace(job=job)
+
+    def open(self) -> None:
+        """Wait for the submission, which the client wrote moments ago on another host."""
+        if not os.path.isdir(os.path.dirname(self.submission.root)):
+            raise SystemExit(f"jobkit: {self.node} cannot see {self.submission.root}")
+        files.once_visible(lambda: self.submission.manifest)
+
+    def is_duplicate(self) -> bool:
+        """Whether another allocation holds this one's calls, as when sbatch submits twice."""
+        manifest = self.submission.manifest
+        on_named_cluster = manifest.backend == "slurm" and manifest.site
+        site = os.environ["SLURM_CLUSTER_NAME"] if on_named_cluster else manifest.site
+        own = self.part._replace(site=site)
+        self.part = self.events.part(own.name) or self.events.claim_part(own)
+        return self.part.job != own.job
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        return self.part.grown(self.submission.manifest.parameters)
+
+    @property
+    def is_first_round(self) -> bool:
+        return not (self.restarts or self.round)
+
+    @property
+    def may_draw(self) -> bool:
+        """Whether a submit limit could have left calls for this allocation to draw."""
+        return self.part.kind == OWN and self.part.stop < self.submission.manifest.calls
+
+    @cached_property
+    def call(self) -> int:
+        """The call to run, where calls are not packed."""
+        drawn = None if self.is_first_round else claims.turned_to(self.submission, self.allocation)
+        return self.part.start + self.element if drawn is None else drawn
+
+    @cached_property
+    def job_id(self) -> str:
+        if self.part.kind == OWN and self.call == self.part.start + self.element:
+            return self.allocation
+        if self.part.kind == LATER:
+            from jobkit.store.ledger import Ledger
+
+            return Ledger(self.submission).refresh().job_id(self.call)
+        return f"{self.submission.id}_{self.call}"
+
+    @cached_property
+    def earlier(self) -> list[Report]:
+        if self.is_first_round and self.part.kind == OWN:
+            return []
+        return self.events.earlier(self.call, self.attempt)
+
+    @property
+    def ranks(self) -> int:
+        return self.submission.manifest.ranks
+
+    def is_cancelled(self) -> bool:
+        self._cancelled += self.submission.cancellations(self._markers)
+        return any(self.call in calls for calls in self._cancelled)
+
+    @property
+    def is_half_spent(self) -> bool:
+        """Whether so much time has gone that a fresh call had better wait for a requeue."""
+        return self.deadline is not None and time.monotonic() > (self._began + self.deadline) / 2
+
+    @property
+    def deadline(self) -> float | None:
+        """The time limit on this node's monotonic clock, if one was asked for."""
+        minutes = self.parameters.get("time")
+        return self._began + minutes * 60 if minutes else None
+
+    def had_full_time(self, report: Report) -> bool:
+        """Whether an attempt began with its allocation, rather than after other calls."""
+        available = time.monotonic() - self._began - self._setup_took
+        return report.seconds >= 0.9 * available - 10
+
+    @property
+    def log(self) -> str:
+        """Where the scheduler writes what it does to this allocation."""
+        return self.submission.log(self.allocation, 0, "err")
+
+    def report(self, cause: Cause, message: str = "") -> Report:
+        return Report(cause, self.attempt, self.node, time.time(), message=message)

@@ -1,0 +1,132 @@
+"""What a function can learn about the job that it runs in."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import time
+from functools import cached_property
+
+from jobkit.paths import JobPaths
+from jobkit.slurm import hostlist
+from jobkit.store.submission import Submission
+from jobkit.worker import context, interrupts
+from jobkit.worker.execution import CALL_VARIABLE
+from jobkit.worker.lease import Lease
+from jobkit.worker.runner import JOB_VARIABLE
+
+
+class JobEnvironment:
+    """The running job. It also works in the processes that the function starts."""
+
+    def __init__(self) -> None:
+        if JOB_VARIABLE not in os.environ:
+            raise RuntimeError("JobEnvironment() describes a running job, and this is not one")
+        self._lease = Lease(**json.loads(os.environ[JOB_VARIABLE]))
+        self._call = int(os.environ[CALL_VARIABLE])
+        self._submission = Submission.at(self._lease.submission)
+
+    def __repr__(self) -> str:
+        return (
+            f"<JobEnvironment {self.job_id} on {self.hostname}: "
+            f"rank {self.global_rank} of {self.num_tasks}, attempt {self.attempt}>"
+        )
+
+    @property
+    def cluster(self) -> str:
+        return self._submission.manifest.backend
+
+    @property
+    def job_id(self) -> str:
+        """The same as the client's `job.job_id`."""
+        return self._lease.job_id or f"{self._submission.id}_{self._call}"
+
+    @property
+    def raw_job_id(self) -> str:
+        """The scheduler's own number for the allocation, which differs between array elements."""
+        return self._slurm("JOB_ID") or self._lease.allocation
+
+    @property
+    def array_job_id(self) -> str | None:
+        array, _, element = self.job_id.partition("_")
+        return array if element else None
+
+    @property
+    def array_task_id(self) -> str | None:
+        return self.job_id.partition("_")[2] or None
+
+    @property
+    def hostname(self) -> str:
+        return os.uname().nodename
+
+    @property
+    def hostnames(self) -> list[str]:
+        return hostlist.expand(self._slurm("JOB_NODELIST")) or [self.hostname]
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.hostnames)
+
+    @property
+    def node(self) -> int:
+        return int(self._slurm("NODEID") or 0)
+
+    @property
+    def num_tasks(self) -> int:
+        return self._lease.ranks
+
+    @property
+    def global_rank(self) -> int:
+        return self._lease.rank
+
+    @property
+    def local_rank(self) -> int:
+        return int(self._slurm("LOCALID") or self.global_rank)
+
+    @property
+    def paths(self) -> JobPaths:
+        return JobPaths(self._submission, self._call, self.job_id, self.global_rank)
+
+    @property
+    def assigned_resources(self) -> dict[str, float]:
+        """This call's share of a packed allocation, or else the CPUs that its rank asked for."""
+        cpus = self._submission.manifest.parameters.get("cpus_per_task", 1)
+        return dict(self._lease.resources or {"CPU": cpus})
+
+    @property
+    def attempt(self) -> int:
+        """How many attempts came before this one."""
+        return self._lease.number
+
+    @property
+    def stop_requested(self) -> bool:
+        """Whether the time limit is near, or the job is being preempted or cancelled."""
+        current = context.current()
+        return bool(current and current.flags[context.STOP])
+
+    def time_left(self) -> float:
+        """Seconds until the time limit, or infinity where there is none."""
+        return max(0.0, self._deadline - time.monotonic())
+
+    def requeue(self) -> None:
+        """End this attempt and run the call again. Inside `steps`, the step finishes first."""
+        current = context.current()
+        if current is None:
+            raise RuntimeError("requeue() works only in the process that runs the job's function")
+        current.flags[context.STOP] = 1
+        if not current.uses_steps:
+            interrupts.save_and_stop(current)
+
+    @cached_property
+    def _deadline(self) -> float:
+        if self._lease.deadline is not None:
+            return self._lease.deadline
+        if self.cluster != "slurm":
+            return math.inf
+        from jobkit.slurm.standing import deadline_of
+
+        return deadline_of(self._lease.allocation)
+
+    def _slurm(self, name: str) -> str:
+        return os.environ.get(f"SLURM_{name}", "") if self.cluster == "slurm" else ""

@@ -1,0 +1,66 @@
+"""What follows an attempt that gave no value. Pure: facts go in, and a decision comes out."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, NamedTuple
+
+from jobkit.store.records import Cause, Part, Report
+
+DECLINED = "was stopped, and its checkpoint() returned None"
+
+
+class Action(enum.Enum):
+    END = enum.auto()  # the report is the call's outcome
+    REPEAT = enum.auto()  # run it again in this allocation
+    RESUME = enum.auto()  # run it again once the allocation has been requeued
+    GROW = enum.auto()  # run it again in a new, larger allocation
+
+
+class Decision(NamedTuple):
+    action: Action
+    report: Report
+
+
+def decide(
+    report: Report,
+    earlier: list[Report],
+    parameters: dict[str, Any],
+    *,
+    had_full_time: bool = True,
+) -> Decision:
+    """`parameters` are those that the attempt ran with, after any growth."""
+    used = sum(other.counted and other.cause == report.cause for other in earlier)
+    counted = report._replace(counted=True)
+    if report.message == DECLINED:
+        return Decision(Action.END, report)
+    match report.cause:
+        case Cause.PREEMPTED | Cause.REQUEUED | Cause.NODE_FAILURE:
+            return Decision(Action.RESUME, report)
+        case Cause.CRASH if used < parameters["retries"]:
+            return Decision(Action.REPEAT, counted)
+        case Cause.OUT_OF_MEMORY if _can_grow("mem", parameters):
+            return Decision(Action.GROW, report)
+        case Cause.TIMEOUT if not had_full_time:
+            return Decision(Action.RESUME, report)
+        case Cause.TIMEOUT if report.resumable and used < parameters["max_num_timeout"]:
+            return Decision(Action.RESUME, counted)
+        case Cause.TIMEOUT if _can_grow("time", parameters):
+            return Decision(Action.GROW, report)
+        case Cause.TIMEOUT if report.resumable:
+            limit = parameters["max_num_timeout"]
+            message = f"timed-out too many times (max_num_timeout={limit})"
+            return Decision(Action.END, report._replace(message=message))
+        case Cause.TIMEOUT:
+            return Decision(Action.END, report._replace(message="timed-out and not checkpointable"))
+    return Decision(Action.END, report)
+
+
+def grow(part: Part, cause: Cause) -> Part:
+    if cause == Cause.OUT_OF_MEMORY:
+        return part._replace(more_memory=part.more_memory + 1)
+    return part._replace(more_time=part.more_time + 1)
+
+
+def _can_grow(name: str, parameters: dict[str, Any]) -> bool:
+    return bool(0 < parameters.get(name, 0) < parameters.get(f"max_{name}", 0))

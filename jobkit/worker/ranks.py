@@ -1,0 +1,42 @@
+"""Several ranks on one node, where no `srun` starts them."""
+
+import contextlib
+import os
+import signal
+import traceback
+from collections.abc import Callable, Iterable
+
+from jobkit.worker import status
+
+
+def fork_ranks(ranks: Iterable[int], supervise: Callable[[int], int]) -> int:
+    """Pass signals on to every rank, and end them all when one exits badly."""
+    children = {_fork(supervise, rank) for rank in ranks}
+
+    def signal_all(number: int, _frame: object = None) -> None:
+        for child in children:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(child, number)
+
+    for number in signal.pthread_sigmask(signal.SIG_BLOCK, ()):
+        signal.signal(number, signal_all)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    worst = status.DONE
+    while children:
+        child, how = os.wait()
+        children.discard(child)
+        if how and not worst:
+            code = os.waitstatus_to_exitcode(how)
+            worst = code if code > 0 else 128 - code
+            signal_all(signal.SIGKILL)
+    return worst
+
+
+def _fork(supervise: Callable[[int], int], rank: int) -> int:
+    if child := os.fork():
+        return child
+    try:
+        os._exit(supervise(rank))
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)

@@ -1,0 +1,108 @@
+"""The allocation that is being settled: what the scheduler says of it, and what can be done."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from jobkit.backend import Backend, Standing
+from jobkit.errors import FailedSubmissionError, SchedulerError
+from jobkit.slurm.log_causes import cause_in_log
+from jobkit.store.records import LATER, Cause, Report
+from jobkit.worker import policy, stops
+from jobkit.worker.assignment import Assignment
+from jobkit.worker.output import say
+from jobkit.worker.policy import Action
+from jobkit.worker.process import describe_exit
+from jobkit.worker.supervisor import TERMINATED
+
+_WARNING_SLACK_S = 65  # Slurm may warn a minute early
+
+
+class Allocation:
+    def __init__(self, assignment: Assignment, backend: Backend) -> None:
+        self.assignment = assignment
+        self.backend = backend
+        self._is_requeued = False
+
+    @cached_property
+    def standing(self) -> Standing:
+        try:
+            return self.backend.standing(self.assignment.allocation, self.assignment.restarts)
+        except SchedulerError as error:
+            say(f"could not ask the scheduler about this job: {error}")
+            return Standing(is_known=False)
+
+    def killed_report(self) -> Report:
+        """For a round that left no word, from how its launcher exited."""
+        code = self.assignment.status
+        message = describe_exit(128 - code if 128 < code < 192 else code)
+        return self.assignment.report(Cause.CRASH, message)
+
+    def with_true_cause(self, report: Report, log_offset: int) -> Report:
+        """Signals carry no cause, so it comes from the scheduler, and never from elapsed time."""
+        logged = cause_in_log(self.assignment.log, log_offset)
+        cause = self.standing.cause
+        if report.cause == Cause.OUT_OF_MEMORY:
+            return report
+        if cause == Cause.REQUEUED and logged in (Cause.PREEMPTED, Cause.NODE_FAILURE):
+            cause = logged
+        elif not cause and report.cause == Cause.CRASH and logged == Cause.OUT_OF_MEMORY:
+            cause = Cause.OUT_OF_MEMORY
+        elif not cause and report.cause == Cause.STOPPED:
+            cause = self._cause_of_warning(report, logged)
+        if not cause:
+            return report
+        kept = report.message == policy.DECLINED or cause == Cause.CRASH
+        return report._replace(cause=cause, message=report.message if kept else "", traceback="")
+
+    def _cause_of_warning(self, report: Report, logged: Cause | None) -> Cause:
+        if logged == Cause.OUT_OF_MEMORY:
+            return logged
+        if not self.standing.is_known:
+            return logged or Cause.REQUEUED
+        if report.message == TERMINATED and not report.resumable:
+            return Cause.CRASH
+        near_s = stops.lead_s(self.assignment.parameters) + _WARNING_SLACK_S
+        is_warning = report.was_warned and report.message != TERMINATED
+        return (
+            Cause.TIMEOUT if is_warning and self.standing.seconds_left <= near_s else Cause.REQUEUED
+        )
+
+    def carry_out(self, call: int, decision: policy.Decision, payload: bytes = b"") -> Action:
+        """Record a decision about a call, and give what came of it. Requeueing is left to do."""
+        action, report = decision
+        events = self.assignment.events
+        if action is not Action.END:
+            events.stop(call, report)
+        if action is Action.GROW:
+            try:
+                self._submit_larger(call, report.cause)
+            except FailedSubmissionError as error:
+                say(f"could not run the call again with more: {error}")
+                action = Action.END
+        if action is Action.END:
+            events.end(call, report.cause, report.entry(payload))
+        return action
+
+    def _submit_larger(self, call: int, cause: Cause) -> None:
+        alone = self.assignment.part._replace(kind=LATER, start=call, stop=call + 1, size=1, job="")
+        part = self.backend.start(self.assignment.submission, policy.grow(alone, cause), [])
+        self.assignment.events.claim_part(part)
+        say(f"{cause.label}: the call runs again, with more, as job {part.job}")
+
+    def requeue(self, after: Sequence[str] = ()) -> bool:
+        """Have this allocation start again, once, and say whether it will."""
+        standing = self.standing
+        if self._is_requeued or standing.is_requeued:
+            return True
+        # Only the time limit may be undone. A cancel stands, and so does the site's preemption.
+        if standing.is_ending and standing.cause != Cause.TIMEOUT:
+            return False
+        try:
+            self.backend.requeue(self.assignment.allocation, revive=standing.is_ending, after=after)
+        except SchedulerError as error:
+            say(f"could not requeue: {error}")
+            return False
+        self._is_requeued = True
+        return True

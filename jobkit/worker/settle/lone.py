@@ -1,0 +1,126 @@
+"""Settling a round in which one call had the allocation to itself."""
+
+from __future__ import annotations
+
+import contextlib
+
+from jobkit.store import claims, files
+from jobkit.store.events import RankReports
+from jobkit.store.records import LATER, REST, Cause, Report, split
+from jobkit.worker import policy, status
+from jobkit.worker.assignment import Assignment
+from jobkit.worker.loading import join_ranks
+from jobkit.worker.output import say
+from jobkit.worker.policy import Action
+from jobkit.worker.settle.allocation import Allocation
+
+
+def settle_lone(allocation: Allocation) -> int:
+    assignment = allocation.assignment
+    events, call = assignment.events, assignment.call
+    if events.has_ended(call) or (assignment.is_cancelled() and not _start_of(assignment)):
+        return _draw_another(allocation, status.DONE)
+    entries = _read_reports(assignment)
+    reports = {name: Report.from_entry(entry) for name, entry in entries.items()}
+    if [report.cause for report in reports.values()] == [Cause.COMPLETED] * assignment.ranks:
+        _store_values(assignment, entries, reports)
+        return _draw_another(allocation, status.DONE)
+
+    stopped = sorted(name for name, report in reports.items() if report.cause == Cause.STOPPED)
+    # A rank that fails once another has stopped has only lost its peer.
+    name = stopped[0] if stopped else RankReports.FAILURE
+    report = _explain(allocation, reports.get(name))
+    payload = split(entries[name])[1] if report.cause == Cause.EXCEPTION else b""
+    had_full_time = not assignment.round or assignment.had_full_time(report)
+    decision = policy.decide(
+        report, assignment.earlier, assignment.parameters, had_full_time=had_full_time
+    )
+    action = allocation.carry_out(call, decision, payload)
+    if action is Action.REPEAT:
+        say(f"the call {report.message}; running it again")
+        return status.AGAIN
+    if action is Action.RESUME:
+        say(f"stopped ({report.cause.label}); the job goes back to the queue")
+        if allocation.requeue():
+            return status.UNSETTLED
+        events.end(call, report.cause, report.entry())
+    return _draw_another(allocation, status.FAILURE_STORED)
+
+
+def _read_reports(assignment: Assignment) -> dict[str, bytes]:
+    reports = RankReports(assignment.submission, assignment.call, assignment.attempt)
+
+    def read_all() -> dict[str, bytes]:
+        entries = reports.read()
+        # These statuses come from a supervisor, which reports before it exits.
+        expected = {status.DONE: assignment.ranks, status.UNSETTLED: 1}.get(assignment.status, 0)
+        if len(entries) < expected:
+            raise FileNotFoundError
+        return entries
+
+    with contextlib.suppress(FileNotFoundError):
+        return files.once_visible(read_all)
+    return reports.read()
+
+
+def _store_values(
+    assignment: Assignment, entries: dict[str, bytes], reports: dict[str, Report]
+) -> None:
+    payloads = [split(entries[str(rank)])[1] for rank in range(assignment.ranks)]
+    report = reports["0"]._replace(
+        seconds=max(report.seconds for report in reports.values()),
+        cpu_seconds=sum(report.cpu_seconds for report in reports.values()),
+        peak_memory=max(report.peak_memory for report in reports.values()),
+    )
+    assignment.events.end(assignment.call, Cause.COMPLETED, report.entry(join_ranks(payloads)))
+    assignment.submission.discard_checkpoints(assignment.call)
+
+
+def _start_of(assignment: Assignment) -> Report | None:
+    with contextlib.suppress(FileNotFoundError):
+        return assignment.events.report(f"start.{assignment.call}.{assignment.attempt}")
+    return None
+
+
+def _explain(allocation: Allocation, report: Report | None) -> Report:
+    assignment = allocation.assignment
+    start = _start_of(assignment)
+    if report is None:
+        report = allocation.killed_report()._replace(number=len(assignment.earlier))
+        if start:
+            seconds = max(0.0, report.started - start.started)
+            report = report._replace(started=start.started, seconds=seconds)
+        # It never got to say whether it can resume, but an earlier save does.
+        can_resume = assignment.call in assignment.submission.calls_with_checkpoints()
+        report = report._replace(
+            resumable=can_resume or assignment.parameters["requeue_on_timeout"]
+        )
+    if assignment.is_cancelled():
+        return report._replace(cause=Cause.CANCELLED, message="", traceback="")
+    return allocation.with_true_cause(report, start.log[3] if start and start.log else 0)
+
+
+def _draw_another(allocation: Allocation, otherwise: int) -> int:
+    """Take on a call that a submit limit left without an allocation, if there is one."""
+    assignment = allocation.assignment
+    rest = assignment.events.part(REST) if assignment.may_draw else None
+    if rest is None:
+        return otherwise
+    standing = allocation.standing if assignment.status else None
+    if standing and standing.cause == Cause.CANCELLED:
+        return otherwise
+    pool = claims.Claims(assignment.submission, assignment.attempt, rest.start)
+    cancelled = assignment.submission.cancellations(set())
+    for calls in iter(lambda: pool.draw(lambda _remaining: 1), range(0)):
+        if not any(calls.start in run for run in cancelled):
+            break
+    else:
+        return otherwise
+    claims.turn_to(assignment.submission, assignment.allocation, calls.start)
+    assignment.events.claim_part(
+        assignment.part._replace(
+            kind=LATER, start=calls.start, stop=calls.stop, size=1, job=assignment.allocation
+        )
+    )
+    must_requeue = (standing and standing.cause) or assignment.is_half_spent
+    return status.UNSETTLED if must_requeue and allocation.requeue() else status.AGAIN

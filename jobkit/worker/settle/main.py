@@ -1,0 +1,31 @@
+"""Choosing how a round is settled."""
+
+import signal
+
+from jobkit.backend import backend_for
+from jobkit.store.records import WORKERS
+from jobkit.worker import status
+from jobkit.worker.assignment import Assignment
+from jobkit.worker.settle.allocation import Allocation
+from jobkit.worker.settle.gate import await_upstream
+from jobkit.worker.settle.lone import settle_lone
+from jobkit.worker.settle.packed import settle_packed
+
+
+def settle(assignment: Assignment, *, through_shell: bool) -> int:
+    # Ignored rather than blocked, so that the scheduler's commands survive a stop as well.
+    for number in signal.pthread_sigmask(signal.SIG_BLOCK, ()):
+        signal.signal(number, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    assignment.open()
+    if assignment.is_duplicate():
+        return status.DONE
+    if through_shell:
+        from jobkit.slurm import commands, shell_proxy
+
+        commands.execute = shell_proxy.execute
+    backend = backend_for(assignment.submission.manifest.backend, assignment.part.site)
+    allocation = Allocation(assignment, backend)
+    if assignment.status < 0:
+        return await_upstream(allocation)
+    return settle_packed(allocation) if assignment.part.kind == WORKERS else settle_lone(allocation)

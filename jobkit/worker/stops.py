@@ -1,0 +1,30 @@
+"""Which signals mean what, under a submission's parameters."""
+
+from __future__ import annotations
+
+import signal
+from typing import Any
+
+# Ignored by default, so it harms no child of the user's, on sites that signal every process.
+NUDGE = signal.SIGURG
+
+
+def passes_warning_on(parameters: dict[str, Any]) -> bool:
+    """Whether the function, or a framework in it, does its own saving."""
+    return bool(parameters["requeue_on_timeout"] or not parameters["handle_signals"])
+
+
+def user_signal(parameters: dict[str, Any]) -> signal.Signals:
+    return signal.Signals["SIG" + parameters["signal"]]
+
+
+def warning_signal(parameters: dict[str, Any]) -> signal.Signals:
+    """What the scheduler sends before the time limit."""
+    # Some sites signal every process, so a warning that is also passed on would arrive twice.
+    return NUDGE if passes_warning_on(parameters) else user_signal(parameters)
+
+
+def lead_s(parameters: dict[str, Any]) -> int:
+    """How long before the limit the warning comes. A short limit is not spent on the lead."""
+    lead: int = parameters["signal_delay_s"]
+    return min(lead, int(parameters["time"] * 60 / 4)) if parameters.get("time") else lead
