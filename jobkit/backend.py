@@ -1,0 +1,115 @@
+"""What jobkit needs from a scheduler, and the plain values in which one answers."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from jobkit.store.records import Cause, Part
+from jobkit.store.submission import Submission
+
+GONE = "GONE"  # not one of Slurm's: the scheduler answered, and does not know the id
+UNKNOWN = "UNKNOWN"
+# Each describes one attempt. Any other state, known or not, is not final.
+ENDED = {
+    "COMPLETED": Cause.LOST,
+    "FAILED": Cause.CRASH,
+    "CANCELLED": Cause.CANCELLED,
+    "TIMEOUT": Cause.TIMEOUT,
+    "DEADLINE": Cause.TIMEOUT,
+    "NODE_FAIL": Cause.NODE_FAILURE,
+    "BOOT_FAIL": Cause.NODE_FAILURE,
+    "PREEMPTED": Cause.PREEMPTED,
+    "OUT_OF_MEMORY": Cause.OUT_OF_MEMORY,
+    GONE: Cause.LOST,
+}
+
+
+class Answer(NamedTuple):
+    """What a scheduler says of one allocation. An ended state means that it will not restart."""
+
+    state: str
+    exit_status: int = 0
+    signal: int = 0
+    nodes: str = ""
+    reason: str = ""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ENDED
+
+    @property
+    def may_be_running(self) -> bool:
+        return not self.has_ended and self.state != "PENDING"
+
+
+class Watched(NamedTuple):
+    """How to tell an allocation from another to which the scheduler later gave the same id."""
+
+    submission: str
+    name: str
+    user: int
+
+    @classmethod
+    def of(cls, submission: Submission) -> Watched:
+        manifest = submission.manifest
+        return cls(submission.id, manifest.parameters["name"], manifest.client[2])
+
+
+class Standing(NamedTuple):
+    """An allocation as seen from inside, after its calls were stopped."""
+
+    cause: Cause | None = None  # why the scheduler is stopping it, if it is
+    is_ending: bool = False
+    is_requeued: bool = False
+    seconds_left: float = math.inf
+    is_known: bool = True
+
+
+class ArrayTooLargeError(Exception):
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+
+
+class Backend(Protocol):
+    """Backends are values: equal ones are asked together, in one query."""
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether jobs run on other hosts, and their files and states may arrive late."""
+
+    def script(self, submission: Submission, part: Part) -> str: ...
+
+    def start(self, submission: Submission, part: Part, after: Sequence[str]) -> Part:
+        """Ask for a part's allocations, to start once those in `after` have ended."""
+
+    def find(self, submission: Submission, part: Part) -> Part | None:
+        """The allocations that were accepted for a part whose receipt was never filed."""
+
+    def poll(self, watched: Mapping[str, Watched], *, thorough: bool) -> dict[str, Answer]:
+        """What is known of these allocations. `thorough` forbids trusting a cheaper source."""
+
+    def cancel(self, allocations: Sequence[str]) -> None: ...
+
+    def preempt(self, allocation: str) -> None: ...
+
+    def standing(self, allocation: str, restarts: int) -> Standing: ...
+
+    def requeue(self, allocation: str, *, revive: bool, after: Sequence[str]) -> None:
+        """Start the allocation again. Unless `revive` is set, one that has ended stays so."""
+
+
+def backend_for(name: str, site: str) -> Backend:
+    if name == "slurm":
+        from jobkit.slurm.backend import Slurm
+
+        return Slurm(site, os.environ.get("SLURM_CONF"))
+    if name == "local":
+        from jobkit.local.backend import Local
+
+        return Local(site)
+    from jobkit.local.debug import Debug
+
+    return Debug()

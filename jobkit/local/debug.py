@@ -1,0 +1,74 @@
+"""The debug backend: a call runs in this process, when someone asks for its outcome."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from jobkit.backend import Answer, Standing, Watched
+from jobkit.errors import SchedulerError
+from jobkit.local.backend import new_job_id
+from jobkit.local.tee import copying_output
+from jobkit.store.ledger import Ledger
+from jobkit.store.records import Cause, Part
+from jobkit.store.submission import Submission
+from jobkit.worker import context, upstream
+from jobkit.worker.execution import CALL_VARIABLE, Execution
+from jobkit.worker.lease import Lease
+from jobkit.worker.runner import JOB_VARIABLE, announce
+
+
+class Debug(NamedTuple):
+    @property
+    def is_remote(self) -> bool:
+        return False
+
+    def script(self, submission: Submission, part: Part) -> str:
+        return "# Debug jobs run in the process that asks for their results.\n"
+
+    def start(self, submission: Submission, part: Part, after: Sequence[str]) -> Part:
+        return part._replace(job=new_job_id())
+
+    def find(self, submission: Submission, part: Part) -> Part | None:
+        return None
+
+    def poll(self, watched: Mapping[str, Watched], *, thorough: bool) -> dict[str, Answer]:
+        return dict.fromkeys(watched, Answer("PENDING", reason="NotAskedFor"))
+
+    def cancel(self, allocations: Sequence[str]) -> None:
+        """The marker in the folder is all that it takes."""
+
+    def preempt(self, allocation: str) -> None:
+        raise SchedulerError("a debug job cannot be preempted; rehearse with cluster='local'")
+
+    def standing(self, allocation: str, restarts: int) -> Standing:
+        return Standing()
+
+    def requeue(self, allocation: str, *, revive: bool, after: Sequence[str]) -> None:
+        """`run_here` starts the next attempt at once."""
+
+
+def run_here(ledger: Ledger, call: int) -> BaseException | None:
+    """Run a call to its end, and give what it raised, with its frames for a post-mortem."""
+    submission, job_id = ledger.submission, ledger.job_id(call)
+    outer = {name: os.environ.get(name) for name in (JOB_VARIABLE, CALL_VARIABLE)}
+    upstream.forget()
+    cause, number = Cause.STOPPED, 0
+    try:
+        while cause == Cause.STOPPED:
+            attempt = f"{job_id}.{number}.{os.getpid()}"
+            lease = Lease(submission.path, range(call, call + 1), attempt, job_id, number, job_id)
+            announce(lease)
+            execution = Execution(submission, context.new_flags())
+            with copying_output(*(submission.log(job_id, 0, stream) for stream in ("out", "err"))):
+                _, cause, entry = execution.run(lease, call)
+            number += 1
+    finally:
+        for name, value in outer.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+    if isinstance(execution.error, KeyboardInterrupt):
+        raise execution.error  # an interrupt stops the wait, and the call can be asked for again
+    ledger.events.end(call, cause, entry)
+    return execution.error

@@ -1,0 +1,87 @@
+"""What must hold between parameters."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from jobkit.parameters.directives import gpu_count
+from jobkit.placement.resources import CPU, GPU, MEMORY
+from jobkit.units import MIB
+
+_EXCLUSIVE = [("mem", "mem_per_cpu", "mem_per_gpu"), ("cpus_per_task", "cpus_per_gpu")]
+_SPELLING = {"mem": "mem_gb", "time": "timeout_min"}
+
+
+def reconcile(parameters: dict[str, Any], backend: str) -> dict[str, Any]:
+    """Refuse what cannot be honoured, and fill in what follows from the rest."""
+    if "workers" in parameters or "each" in parameters:
+        parameters = _with_room_for_each(parameters)
+    for name, spelling in _SPELLING.items():
+        if f"max_{name}" in parameters and not parameters.get(name):
+            raise ValueError(f"max_{spelling} needs an amount to grow from; set {spelling} too")
+    if backend == "slurm":
+        return _for_slurm(parameters)
+    if backend == "local":
+        _check_local(parameters)
+    return parameters
+
+
+def rank_count(parameters: dict[str, Any], backend: str) -> int:
+    if backend == "debug" or (backend == "slurm" and not parameters["use_srun"]):
+        return 1
+    evenly = parameters["nodes"] * parameters.get("tasks_per_node", 1)
+    return int(parameters.get("ntasks", evenly))
+
+
+def _for_slurm(parameters: dict[str, Any]) -> dict[str, Any]:
+    for names in _EXCLUSIVE:
+        given = [_SPELLING.get(name, name) for name in names if name in parameters]
+        if len(given) > 1:
+            raise ValueError(f"Slurm takes only one of {' and '.join(given)}; set {given[0]}=None")
+    if "gpus_per_task" in parameters and "ntasks" not in parameters:
+        parameters.setdefault("tasks_per_node", 1)  # sbatch wants a task count with it
+    if "time" in parameters:
+        parameters["time"] = math.ceil(parameters["time"])
+    return parameters
+
+
+def _check_local(parameters: dict[str, Any]) -> None:
+    if parameters["nodes"] > 1:
+        raise ValueError(
+            f"this machine is one node, not {parameters['nodes']}; set local_nodes=1, "
+            "and local_tasks_per_node for several ranks"
+        )
+    chosen = parameters.get("visible_gpus")
+    if chosen and gpu_count(parameters) > len(chosen):
+        raise ValueError(
+            f"{gpu_count(parameters)} GPUs are asked for, but visible_gpus is {chosen}"
+        )
+
+
+def _with_room_for_each(parameters: dict[str, Any]) -> dict[str, Any]:
+    if "workers" not in parameters:
+        raise ValueError(
+            "each= is a packed call's share; also set workers=, the allocations to use"
+        )
+    if (
+        max(parameters["nodes"], parameters.get("tasks_per_node", 1), parameters.get("ntasks", 1))
+        > 1
+    ):
+        raise ValueError("a packed call has one rank; set nodes=1 and tasks_per_node=1")
+    each = parameters.setdefault("each", {CPU: 1})
+    parameters.setdefault("cpus_per_task", max(1, math.ceil(each.get(CPU, 0))))
+    if GPU in each and not gpu_count(parameters):
+        parameters["gpus_per_node"] = math.ceil(each[GPU])
+    if MEMORY in each and parameters.keys().isdisjoint(_EXCLUSIVE[0]):
+        calls = parameters["cpus_per_task"] // each.get(CPU, 1)
+        parameters["mem"] = math.ceil(each[MEMORY] * max(1, calls) / MIB)
+    room = {
+        CPU: ("cpus_per_task", parameters["cpus_per_task"]),
+        GPU: ("gpus_per_node", gpu_count(parameters)),
+        MEMORY: ("mem_gb", parameters.get("mem", 0) * MIB or math.inf),
+    }
+    for resource, (name, amount) in room.items():
+        if each.get(resource, 0) > amount:
+            raise ValueError(f"each call needs more {resource} than a worker has; raise {name}")
+    return parameters

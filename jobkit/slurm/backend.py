@@ -1,0 +1,134 @@
+"""Slurm as a backend."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from jobkit.backend import Answer, ArrayTooLargeError, Standing, Watched
+from jobkit.errors import FailedSubmissionError, QueueFullError, SchedulerError
+from jobkit.slurm import commands, queries
+from jobkit.slurm.sbatch import sbatch
+from jobkit.slurm.script import render
+from jobkit.slurm.standing import parse_standing
+from jobkit.store.events import Events
+from jobkit.store.records import Part
+from jobkit.store.submission import Submission
+
+_IDS_PER_COMMAND = 2000
+_MOST_DEPENDENCIES = 200  # any subset will do: they only delay the start
+_REQUEUE_PATIENCE_S = 300.0
+
+
+class Slurm(NamedTuple):
+    cluster: str  # empty for the default one
+    conf: str | None
+
+    @property
+    def is_remote(self) -> bool:
+        return True
+
+    @property
+    def _cluster_option(self) -> list[str]:
+        return [f"--clusters={self.cluster}"] if self.cluster else []
+
+    def script(self, submission: Submission, part: Part) -> str:
+        return render(submission, part).text
+
+    def start(self, submission: Submission, part: Part, after: Sequence[str]) -> Part:
+        text, options, arguments = render(submission, part)
+        arguments += self._cluster_option
+        if "chdir" not in options and submission.manifest.cwd != os.getcwd():
+            arguments.append(f"--chdir={submission.manifest.cwd}")
+        if after:
+            arguments.append(f"--dependency={_after(after, options.get('dependency'))}")
+
+        def find() -> tuple[str, str] | None:
+            with contextlib.suppress(SchedulerError):
+                found = Events(submission).part(part.name) or self.find(submission, part)
+                return found and (found.job, found.site)
+            return None
+
+        path = submission.save_script(part, text)
+        try:
+            job, cluster = sbatch([*arguments, path], options, self.conf, find)
+        except FailedSubmissionError as error:
+            if "Invalid job array specification" in str(error) and part.size > self._array_limit():
+                raise ArrayTooLargeError(self._array_limit()) from None
+            if after and "Job dependency problem" in str(error):
+                return self.start(submission, part, [])  # the job's own check is what counts
+            if isinstance(error, QueueFullError) and part.size == 1 and self._allows_none(error):
+                reason = str(error).partition(": ")[2]
+                raise FailedSubmissionError(
+                    f"Slurm lets you submit no jobs here: {reason}"
+                ) from None
+            raise
+        return part._replace(job=job, site=cluster)
+
+    def _allows_none(self, refusal: QueueFullError) -> bool:
+        """A limit on the user's own jobs that refuses the very first will never make room."""
+        if not re.search("AssocMaxSubmit|MaxSubmitJobPerUser", str(refusal)):
+            return False
+        rows = queries.squeue({os.getuid()}, self._cluster_option, self.conf)
+        return not rows
+
+    def _array_limit(self) -> int:
+        config = self._scontrol("show", "config")
+        limits = re.findall(r"(?:^MaxArraySize\s*=\s*|max_array_tasks=)(\d+)", config, re.MULTILINE)
+        return max(1, min(map(int, limits)))
+
+    def find(self, submission: Submission, part: Part) -> Part | None:
+        rows = queries.squeue({submission.manifest.client[2]}, self._cluster_option, self.conf)
+        script = submission.script(part).removeprefix(submission.root)
+        ours = [name for name, row in rows.items() if row.identity.endswith(script)]
+        if not ours:
+            return None
+        job = min((name.partition("_")[0] for name in ours), key=int)
+        return part._replace(job=job, site=self.cluster)
+
+    def poll(self, watched: Mapping[str, Watched], *, thorough: bool) -> dict[str, Answer]:
+        return queries.poll(watched, self._cluster_option, self.conf, thorough=thorough)
+
+    def cancel(self, allocations: Sequence[str]) -> None:
+        for start in range(0, len(allocations), _IDS_PER_COMMAND):
+            chunk = allocations[start : start + _IDS_PER_COMMAND]
+            # With --quiet, a job that has already ended is no error.
+            commands.check(["scancel", *self._cluster_option, "--quiet", *chunk], self.conf)
+
+    def preempt(self, allocation: str) -> None:
+        self._scontrol("requeue", "Incomplete", allocation)
+
+    def standing(self, allocation: str, restarts: int) -> Standing:
+        return parse_standing(self._scontrol("--oneliner", "show", "job", allocation), restarts)
+
+    def requeue(self, allocation: str, *, revive: bool, after: Sequence[str]) -> None:
+        # A plain requeue would also revive a job that was cancelled a moment ago.
+        words = ["requeue", *([] if revive else ["Incomplete"]), allocation]
+        deadline = time.monotonic() + _REQUEUE_PATIENCE_S
+        while True:
+            try:
+                self._scontrol(*words)
+                break
+            except SchedulerError as error:
+                if "Job is pending execution" in str(error):
+                    break
+                if not re.search("contact|timed out", str(error)) or time.monotonic() > deadline:
+                    raise
+                time.sleep(2)
+        if after:
+            with contextlib.suppress(SchedulerError):  # it would only start and ask again
+                self._scontrol("update", f"JobId={allocation}", f"Dependency={_after(after)}")
+
+    def _scontrol(self, *words: str) -> str:
+        return commands.check(["scontrol", *self._cluster_option, *words], self.conf)
+
+
+def _after(allocations: Sequence[str], own: str | None = None) -> str:
+    if own and "?" in own:
+        return own  # Slurm cannot mix "any of" with "all of"
+    ours = "afterany:" + ":".join(allocations[-_MOST_DEPENDENCIES:])
+    return f"{own},{ours}" if own else ours

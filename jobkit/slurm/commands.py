@@ -1,0 +1,83 @@
+"""Running Slurm's commands, out of reach of the variables that would change their meaning."""
+
+from __future__ import annotations
+
+import os
+import selectors
+import subprocess
+import time
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from jobkit.errors import SchedulerError
+from jobkit.variables import inheritable
+
+_STEERING = ("SACCT_", "SQUEUE_", "SCANCEL_", "SINFO_", "SCONTROL_", "SBATCH_", "SLURM_CLUSTERS")
+_TIMEOUT_S = 60.0
+TIMED_OUT = "no answer in time"
+# sbatch would go on like this for two minutes, and nothing was accepted.
+QUEUE_FULL = "sleeping and retrying"
+
+
+class Output(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def run(words: Sequence[str], conf: str | None, keep: Collection[str] = ()) -> Output:
+    """Run a command with no steering variables but those to `keep`."""
+    variables = {
+        name: value
+        for name, value in inheritable().items()
+        if name in keep or not name.startswith(_STEERING)
+    }
+    variables |= {"SLURM_CONF": conf} if conf else {}
+    # Without it, Slurm cuts long array ranges short.
+    return execute(words, variables | {"SLURM_BITSTR_LEN": "0"})
+
+
+def check(words: Sequence[str], conf: str | None) -> str:
+    status, out, err = run(words, conf)
+    if status:
+        raise SchedulerError(f"{words[0]} failed: {(err or out).strip()}")
+    return out
+
+
+def execute(words: Sequence[str], variables: dict[str, str]) -> Output:
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            words, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=variables
+        )
+    except OSError as error:
+        return Output(127, "", f"cannot run {words[0]}: {error.strerror}")
+    with process:
+        try:
+            out, err = _read_until_done(process)
+        except BaseException:
+            process.kill()
+            raise
+    return Output(process.returncode, os.fsdecode(out), os.fsdecode(err))
+
+
+def _read_until_done(process: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
+    assert process.stdout and process.stderr
+    out, err = bytearray(), bytearray()
+    deadline = time.monotonic() + _TIMEOUT_S
+    with selectors.DefaultSelector() as streams:
+        streams.register(process.stdout, selectors.EVENT_READ, out)
+        streams.register(process.stderr, selectors.EVENT_READ, err)
+        while streams.get_map() and QUEUE_FULL.encode() not in err:
+            ready = streams.select(deadline - time.monotonic())
+            if not ready:
+                err += TIMED_OUT.encode()
+                break
+            for stream, _ in ready:
+                if data := os.read(stream.fd, 1 << 16):
+                    stream.data.extend(data)
+                else:
+                    streams.unregister(stream.fd)
+        if streams.get_map():
+            process.kill()
+    return bytes(out), bytes(err)

@@ -1,0 +1,120 @@
+"""The text of an sbatch script."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from jobkit import script
+from jobkit.parameters import directives_of
+from jobkit.slurm import shell_proxy
+from jobkit.store import logs
+from jobkit.store.records import WORKERS, Part
+from jobkit.store.submission import Submission
+from jobkit.worker import stops
+
+Options = dict[str, str | None]  # sbatch's long options; None for a bare flag
+
+
+class Script(NamedTuple):
+    text: str
+    options: Options
+    arguments: list[str]  # options that no directive can express
+
+
+def render(submission: Submission, part: Part) -> Script:
+    manifest = submission.manifest
+    parameters = part.grown(manifest.parameters)
+    options = _options(submission, part, parameters)
+    inline = {name: value for name, value in options.items() if _fits_a_directive(value)}
+    lines = [
+        "#!/bin/bash",
+        *(_directive(name, value) for name, value in inline.items()),
+        "",
+        "jobkit_restarts=${SLURM_RESTART_COUNT:-0}",
+        # One element's raw id equals the array's, and requeueing that id restarts every element.
+        "jobkit_allocation="
+        + ("${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" if part.size > 1 else "$SLURM_JOB_ID"),
+        *([] if _slurm_can_open_logs(submission) else _redirection(submission)),
+        script.body(
+            submission.path,
+            manifest,
+            part,
+            _srun(parameters, manifest.ranks) if parameters["use_srun"] else "",
+            _settle_through_shell(parameters) if "python" in parameters else "",
+        ),
+    ]
+    arguments = [f"--{name}={value}" for name, value in options.items() if name not in inline]
+    return Script("\n".join(lines), options, arguments)
+
+
+def _options(submission: Submission, part: Part, parameters: dict[str, Any]) -> Options:
+    options = directives_of(parameters)
+    if part.size > 1:
+        throttle = part.size if part.kind == WORKERS else parameters["array_parallelism"]
+        options["array"] = f"0-{part.size - 1}%{min(throttle, part.size)}"
+    if lead := math.ceil(stops.lead_s(parameters)):
+        recipient = "" if parameters["use_srun"] else "B:"
+        options["signal"] = f"{recipient}{stops.warning_signal(parameters).name[3:]}@{lead}"
+    if "no-requeue" not in options:
+        options["requeue"] = None
+    options.setdefault("open-mode", "append")
+    streams = {"output": "out"} | ({} if parameters.get("stderr_to_stdout") else {"error": "err"})
+    for option, stream in streams.items():
+        name = logs.log_name("%A_%a" if part.size > 1 else "%j", 0, stream)
+        path = f"{submission.root.replace('%', '%%')}/{name}"
+        options.setdefault(option, path if _slurm_can_open_logs(submission) else "/dev/null")
+    return options
+
+
+def _slurm_can_open_logs(submission: Submission) -> bool:
+    # A backslash turns Slurm's own placeholders off, and before 23.02 it makes no folders.
+    return "\\" not in submission.root and not submission.manifest.logs
+
+
+def _redirection(submission: Submission) -> list[str]:
+    values = {
+        "%j": '"$jobkit_allocation"',
+        "%t": "0",
+        "%A": '"${jobkit_allocation%_*}"',
+        "%a": '"${SLURM_ARRAY_TASK_ID:-0}"',
+    }
+    tokens = filter(None, logs.pattern_tokens(submission.manifest.logs))
+    folder = script.quote(submission.root + "/")
+    folder += "".join(values.get(token) or script.quote(token) for token in tokens)
+    streams = ("out", submission.stream("err"))
+    out, err = (logs.log_name("${jobkit_allocation}", 0, stream) for stream in streams)
+    return [
+        f"jobkit_logs={folder}",
+        f'[[ -d {script.quote(submission.root)} ]] && mkdir -p "$jobkit_logs" || exit 1',
+        f'exec >>"$jobkit_logs/{out}" 2>>"$jobkit_logs/{err}"',
+    ]
+
+
+def _srun(parameters: dict[str, Any], ranks: int) -> str:
+    words = ["srun", "--export=ALL", f"--ntasks={ranks}"]
+    if ranks > 1:
+        words += ["--kill-on-bad-exit=1", "--wait=0"]
+    if "cpus_per_task" in parameters:
+        # In 22.05 and 23.02 a step does not inherit it from the job.
+        words.append(f"--cpus-per-task={parameters['cpus_per_task']}")
+    return " ".join(map(script.quote, [*words, *parameters.get("srun_args", [])])) + " "
+
+
+def _settle_through_shell(parameters: dict[str, Any]) -> str:
+    command = f'{script.worker_command(parameters)} settle-through-shell "${{jobkit_words[@]}}"'
+    return shell_proxy.SERVE.replace("{command}", command)
+
+
+def _fits_a_directive(value: str | None) -> bool:
+    # In 20.11, either word anywhere in a directive starts a new component.
+    return not value or (value.isprintable() and "hetjob" not in value and "packjob" not in value)
+
+
+def _directive(name: str, value: str | None) -> str:
+    if value is None:
+        return f"#SBATCH --{name}"
+    # Not shell quoting: sbatch takes a backslash as an escape inside single quotes too.
+    if not value or any(character in value for character in " \"'\\#"):
+        value = '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return f"#SBATCH --{name}={value}"

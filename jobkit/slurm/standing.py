@@ -1,0 +1,48 @@
+"""What `scontrol show job` says about why a job is being stopped."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import re
+import time
+
+from jobkit.backend import Standing
+from jobkit.slurm import commands
+from jobkit.store.records import Cause
+from jobkit.units import parse_minutes
+
+_UNDISTURBED = ("RUNNING", "SIGNALING", "SUSPENDED", "RESIZING", "STOPPED", "CONFIGURING")
+
+
+def parse_standing(text: str, restarts: int) -> Standing:
+    # The name comes first and is free text, so the fields are those after the user id.
+    text = text[text.rfind("UserId=", 0, text.rfind(" Restarts=")) :]
+    fields: dict[str, str] = dict(reversed(re.findall(r"(\w+)=(\S*)", text)))
+    was_preempted = fields.get("PreemptTime", "None") != "None"
+    if int(fields["Restarts"]) > restarts:
+        return Standing(Cause.PREEMPTED if was_preempted else Cause.REQUEUED, True, True)
+    if fields["JobState"] in _UNDISTURBED:
+        return Standing(Cause.PREEMPTED if was_preempted else None, seconds_left=_left(fields))
+    # While its processes are being killed a job is COMPLETING, whatever it will be afterwards.
+    if was_preempted:
+        return Standing(Cause.PREEMPTED, is_ending=True)
+    by_reason = {"TimeLimit": Cause.TIMEOUT, "NodeDown": Cause.NODE_FAILURE}
+    return Standing(by_reason.get(fields["Reason"], Cause.CANCELLED), is_ending=True)
+
+
+def _left(fields: dict[str, str]) -> float:
+    limit = parse_minutes(fields["TimeLimit"]) if fields["TimeLimit"][0].isdigit() else math.inf
+    return (limit - parse_minutes(fields["RunTime"])) * 60
+
+
+@functools.cache
+def deadline_of(allocation: str) -> float:
+    """The end of a job whose limit is the partition's, on this node's monotonic clock."""
+    status, text, _ = commands.run(["scontrol", "--oneliner", "show", "job", allocation], None)
+    if not status:
+        restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
+        return time.monotonic() + parse_standing(text, restarts).seconds_left
+    # A container may have no scontrol, but from 23.02 on it has this.
+    return time.monotonic() + float(os.environ.get("SLURM_JOB_END_TIME", math.inf)) - time.time()
