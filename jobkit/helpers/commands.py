@@ -6,11 +6,12 @@ import shlex
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
 from jobkit.errors import FailedJobError
+from jobkit.worker import context
 
 _TAIL_CHARACTERS = 4000
 
@@ -50,7 +51,8 @@ class CommandFunction:
         words = [str(word) for word in (*self.command, *args, *options)]
         if self.verbose:
             print(f"Running {shlex.join(words)}", flush=True)
-        return _run(words, sys.stdout if self.verbose else None, cwd=self.cwd, env=self.env)
+        echo = sys.stdout if self.verbose else None
+        return _run(_start_and_pass_warnings, words, echo, cwd=self.cwd, env=self.env)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.command!r})"
@@ -58,14 +60,32 @@ class CommandFunction:
 
 def run_cmd(str_args: str | Sequence[str | os.PathLike[str]], **kwargs: Any) -> str:
     """The stripped stdout of a command. `kwargs` go to `subprocess.run`."""
-    return _run(str_args, sys.stdout, **kwargs)
+    return _run(subprocess.run, str_args, sys.stdout, **kwargs)
 
 
-def _run(command: Any, echo: TextIO | None, **options: Any) -> str:
+def _start_and_pass_warnings(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    job = context.current()
+    listeners = job.on_warning if job else []
+    with subprocess.Popen(command, **options) as process:
+        listeners.append(process.send_signal)
+        try:
+            process.wait()
+        except BaseException:
+            process.kill()
+            raise
+        finally:
+            listeners.remove(process.send_signal)
+    # A command that is told to save may well exit with 0, so its status cannot say that it is done.
+    if job and job.requeue_on_timeout and job.flags[context.STOP]:
+        job.stop()
+    return process
+
+
+def _run(start: Callable[..., Any], command: Any, echo: TextIO | None, **options: Any) -> str:
     out: list[str] = []
     err: list[str] = []
     with _pipe_to(out, echo) as stdout, _pipe_to(err, sys.stderr) as stderr:
-        status = subprocess.run(command, stdout=stdout, **{"stderr": stderr, **options}).returncode
+        status = start(command, stdout=stdout, **{"stderr": stderr, **options}).returncode
     if status:
         raise CommandFailedError(status, command, "".join(out), "".join(err))
     return "".join(out).strip()

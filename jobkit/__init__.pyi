@@ -1,0 +1,36 @@
+from jobkit import helpers as helpers
+from jobkit import placement as placement
+from jobkit.errors import CodeChangedError as CodeChangedError
+from jobkit.errors import DependencyError as DependencyError
+from jobkit.errors import FailedJobError as FailedJobError
+from jobkit.errors import FailedSubmissionError as FailedSubmissionError
+from jobkit.errors import FailedSweepError as FailedSweepError
+from jobkit.errors import JobCancelledError as JobCancelledError
+from jobkit.errors import JobCrashedError as JobCrashedError
+from jobkit.errors import JobOutOfMemoryError as JobOutOfMemoryError
+from jobkit.errors import JobPreemptedError as JobPreemptedError
+from jobkit.errors import JobTimeoutError as JobTimeoutError
+from jobkit.errors import NeverSubmittedError as NeverSubmittedError
+from jobkit.errors import NodeFailureError as NodeFailureError
+from jobkit.errors import QueueFullError as QueueFullError
+from jobkit.errors import SchedulerError as SchedulerError
+from jobkit.errors import UncompletedJobError as UncompletedJobError
+from jobkit.errors import UnreadableResultError as UnreadableResultError
+from jobkit.executor import AutoExecutor as AutoExecutor
+from jobkit.executor import DebugExecutor as DebugExecutor
+from jobkit.executor import Executor as Executor
+from jobkit.executor import LocalExecutor as LocalExecutor
+from jobkit.executor import SlurmExecutor as SlurmExecutor
+from jobkit.folder import Folder as Folder
+from jobkit.folder import open as open
+from jobkit.job import DebugJob as DebugJob
+from jobkit.job import Job as Job
+from jobkit.job import LocalJob as LocalJob
+from jobkit.job import SlurmJob as SlurmJob
+from jobkit.placement import NodeType as NodeType
+from jobkit.placement import PlacementGroup as PlacementGroup
+from jobkit.sweep import Sweep as Sweep
+from jobkit.worker.environment import JobEnvironment as JobEnvironment
+from jobkit.worker.stepping.loop import steps as steps
+
+__version__: str
