@@ -68,12 +68,9 @@ class Admission:
         return self._gpus_for(request) is not None
 
     def acquire(self, request: Request) -> list[Grant] | None:
-        """A grant for each bundle, which uses the request up, or None if it is not ready."""
+        """A grant for each bundle, or None if not ready. The request stands until cancelled."""
         gpus = self._gpus_for(request)
-        if gpus is None:
-            return None
-        self.cancel(request)
-        return list(map(self.budget.take, request.bundles, gpus))
+        return None if gpus is None else list(map(self.budget.take, request.bundles, gpus))
 
     def free(self, grants: Sequence[Grant]) -> None:
         for grant in grants:
