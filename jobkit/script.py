@@ -16,6 +16,8 @@ from jobkit.store.records import WORKERS, Manifest, Part
 from jobkit.worker import status, stops
 
 PACKAGE_HOME = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# Takes that folder from the arguments. It comes first on the path for this one import only.
+IMPORT_FROM_HOME = "sys.path.insert(0, sys.argv.pop(1)); import jobkit; del sys.path[0]"
 _START = "from jobkit.worker.main import main; main()"
 # The working directory must not shadow the standard library.
 _DROP_CWD = "import sys; sys.path[:] = filter(None, sys.path)"
@@ -32,7 +34,7 @@ def worker_command(parameters: dict[str, Any]) -> str:
     if "python" in parameters:
         return f"{parameters['python']} -c {quote(f'{_DROP_CWD}; {_START}')}"
     # The same interpreter also finds the same jobkit, even one that was only on `sys.path`.
-    code = f"{_DROP_CWD}; sys.path.append(sys.argv.pop(1)); {_START}"
+    code = f"{_DROP_CWD}; {IMPORT_FROM_HOME}; {_START}"
     return f"{quote(sys.executable)} -c {quote(code)} {quote(PACKAGE_HOME)}"
 
 

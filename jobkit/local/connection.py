@@ -14,11 +14,11 @@ from typing import Any
 
 from jobkit.errors import SchedulerError
 from jobkit.local import machine
-from jobkit.script import PACKAGE_HOME
+from jobkit.script import IMPORT_FROM_HOME, PACKAGE_HOME
 
 FOLDER_VARIABLE = "JOBKIT_LOCAL_QUEUE"
 _PATIENCE_S = 30.0
-_START = "import sys; sys.path.append(sys.argv.pop(1)); from jobkit.local.queue import main; main()"
+_START = f"import sys; {IMPORT_FROM_HOME}; from jobkit.local.queue import main; main()"
 
 
 def default_folder() -> str:

@@ -96,7 +96,7 @@ class _CallUnpickler(pickle.Unpickler):
 
     @cached_property
     def _shared_objects(self) -> dict[int, Any]:
-        return self.shared.memo.copy()  # type: ignore[no-any-return]
+        return self.shared.memo.copy()
 
     def persistent_load(self, number: int) -> Any:
         return self._shared_objects[number]
