@@ -69,6 +69,9 @@ def lay_out(shares: Units, rooms: Units, steps: Steps) -> Units | None:
 @lru_cache(maxsize=4096)
 def easily_laid_out(shares: Units, rooms: Units) -> bool:
     """For heuristics, which ask often: False may only mean that no way was found quickly."""
+    # A share is turned away only when every GPU has less room than that, which bounds the loss.
+    if not shares or sum(shares) <= sum(room - shares[0] for room in rooms):
+        return True
     try:
         return lay_out(shares, rooms, Steps(len(shares) + _QUICK_BACKTRACKS)) is not None
     except OutOfSteps:

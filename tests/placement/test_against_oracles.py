@@ -7,7 +7,14 @@ from random import Random
 
 import pytest
 
-from jobkit.placement import ImpossibleError, NodeType, PlacementGroup, Resources, plan
+from jobkit.placement import (
+    ImpossibleError,
+    NodeType,
+    PlacementGroup,
+    Resources,
+    UndecidedError,
+    plan,
+)
 from jobkit.placement.resources import ONE
 
 STRATEGIES = ["PACK", "STRICT_PACK", "SPREAD", "STRICT_SPREAD"]
@@ -170,3 +177,14 @@ def test_larger_groups_come_close_to_the_fewest_nodes():
         group, resources, fewest = packing_case(seed, 30)
         excess.append(len(checked_plan(group, [NodeType("n", resources)]).nodes) / fewest - 1)
     assert sum(excess) / len(excess) <= 0.015
+
+
+def test_local_search_places_what_greedy_and_exact_search_cannot():
+    random = Random(0)
+    group = PlacementGroup([{name: random.randint(15, 55) for name in "abc"} for _ in range(120)])
+    resources = dict.fromkeys("abc", 100)
+    enough = len(plan(group, [NodeType("n", resources)]).nodes)
+    tight = [NodeType("n", resources, max_count=enough)]
+    with pytest.raises(UndecidedError):
+        plan(group, tight, effort=0)
+    checked_plan(group, tight)

@@ -115,8 +115,18 @@ def test_impossible_sets_what_was_asked_beside_what_exists():
 
 def test_a_shortage_on_the_only_suitable_type_is_named():
     node_types = [NodeType("gpu", {"CPU": 8, "GPU": 4}, max_count=10), NodeType("cpu", {"CPU": 8})]
-    with pytest.raises(ImpossibleError, match=r"only on gpu need 41 GPU, .* 40 GPU"):
+    with pytest.raises(ImpossibleError, match=r"on gpu, .* need 41 GPU, .* 40 GPU"):
         layout([{"GPU": 1}] * 41 + cpus(1), node_types)
+
+
+def test_too_many_large_bundles_are_impossible_though_their_sum_fits():
+    bundles = cpus(*(22 + i / 100 for i in range(81)))
+    with pytest.raises(ImpossibleError, match=r"81 bundles .* 22 CPU or more, .* room for 80"):
+        layout(bundles, [NodeType("n", {"CPU": 64}, max_count=40)])
+
+
+def test_thousands_of_slivers_share_gpus():
+    assert len(layout([{"GPU": 0.001}] * 5000, [NodeType("n", {"GPU": 2})])) == 3
 
 
 def test_no_nodes_at_all():

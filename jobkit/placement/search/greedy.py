@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain
 
 from jobkit.placement.ranking import Rank
 from jobkit.placement.search.problem import Node, Problem
@@ -45,14 +45,23 @@ def fill(problem: Problem, node_type: int, waiting: dict[int, int]) -> Node:
     for shape in waiting:
         if (room - demands[shape]) & guard != guard:  # `problem.fits`, inlined in a hot loop.
             continue
-        for _ in range(waiting[shape]):
-            if not problem.fits(shape, room) or not problem.gpus_fit(
-                node_type, chain(taken, [shape])
-            ):
-                break
-            taken.append(shape)
-            room -= demands[shape]
+        count = 1
+        while count < waiting[shape] and problem.fits(shape, room - count * demands[shape]):
+            count += 1
+        if problem.splits_gpus:
+            count = _most_that_gpus_allow(problem, node_type, taken, shape, count)
+        taken += [shape] * count
+        room -= count * demands[shape]
     return Node(node_type, tuple(taken))
+
+
+def _most_that_gpus_allow(
+    problem: Problem, node_type: int, taken: list[int], shape: int, at_most: int
+) -> int:
+    def overfills(count: int) -> bool:
+        return not problem.gpus_fit(node_type, taken + [shape] * count)
+
+    return bisect_left(range(1, at_most), True, key=overfills) if overfills(at_most) else at_most
 
 
 def _lasts_for(taken: Counter[int], waiting: dict[int, int]) -> int:

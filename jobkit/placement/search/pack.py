@@ -14,8 +14,8 @@ from jobkit.placement.search.sizes import largest_first, pickiest_first
 from jobkit.placement.steps import OutOfSteps, Steps
 
 _SMALL_GROUP = 12  # Up to here, trying everything on one node type is always quick.
-_EXACT_STEPS = 600_000
-_LOCAL_STEPS = 3_000_000
+_EXACT_STEPS = 400_000
+_LOCAL_STEPS = 2_000_000
 _LOCAL_STEPS_PER_SHAPE = 40_000
 _LARGE_GROUP = 500  # Beyond this, one node more or less matters ever less.
 
