@@ -17,8 +17,8 @@ _UNDISTURBED = ("RUNNING", "SIGNALING", "SUSPENDED", "RESIZING", "STOPPED", "CON
 
 
 def parse_standing(text: str, restarts: int) -> Standing:
-    # The name comes first and is free text, so the fields are those after the user id.
-    text = text[text.rfind("UserId=", 0, text.rfind(" Restarts=")) :]
+    # Free text may look like fields. The name comes before these, and the rest after them.
+    text = text.partition(" UserId=")[2]
     fields: dict[str, str] = dict(reversed(re.findall(r"(\w+)=(\S*)", text)))
     was_preempted = fields.get("PreemptTime", "None") != "None"
     if int(fields["Restarts"]) > restarts:

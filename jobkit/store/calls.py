@@ -77,8 +77,9 @@ class CallsWriter:
                 self._lend(digest, path)
 
     def close(self) -> None:
-        with self._calls, self._pieces or contextlib.nullcontext():
-            pass
+        self._calls.close()
+        if self._pieces:
+            self._pieces.close()
 
     def _append(self, record: bytes) -> None:
         self._offsets.append(self._offsets[-1] + self._calls.write(record))

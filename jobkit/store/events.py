@@ -126,7 +126,7 @@ class Events:
 class RankReports:
     """What the ranks of one attempt leave for whoever settles it."""
 
-    FAILURE = "failure"
+    FIRST = "first"  # from the rank whose failure or stop ended the attempt for all
 
     def __init__(self, submission: Submission, call: int, attempt: str) -> None:
         self._folder = submission.file("reports", f"{call}.{attempt}")
@@ -135,6 +135,9 @@ class RankReports:
         """The first under a name stands: of several failures, the first is the true one."""
         os.makedirs(self._folder, exist_ok=True)
         files.claim(os.path.join(self._folder, name), frame({}, entry))
+
+    def is_over(self) -> bool:
+        return self.FIRST in files.names(self._folder)
 
     def read(self) -> dict[str, bytes]:
         entries = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import sys
@@ -105,5 +106,6 @@ class Draft(Capture):
         return watcher.follow(submission, is_fresh=True)
 
     def discard(self) -> None:
-        self.writer.close()
+        with contextlib.suppress(OSError):  # as on the full disk that may be why
+            self.writer.close()
         shutil.rmtree(self.submission.path, ignore_errors=True)

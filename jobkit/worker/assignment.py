@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from jobkit.store import claims, files
-from jobkit.store.events import Events
+from jobkit.store.events import Events, RankReports
 from jobkit.store.records import LATER, OWN, Cause, Part, Report
 from jobkit.store.submission import Submission
 
@@ -85,6 +85,10 @@ class Assignment:
     @property
     def ranks(self) -> int:
         return self.submission.manifest.ranks
+
+    @property
+    def reports(self) -> RankReports:
+        return RankReports(self.submission, self.call, self.attempt)
 
     def is_cancelled(self) -> bool:
         self._cancelled += self.submission.cancellations(self._markers)

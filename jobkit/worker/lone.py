@@ -47,6 +47,8 @@ def run_lone(assignment: Assignment, rank: int) -> int:
     while not (outcomes := supervisor.wait(poll)):
         if poll and assignment.is_cancelled():
             runner.kill(Cause.CANCELLED)
+        if supervisor.terminated_at and assignment.ranks > 1 and assignment.reports.is_over():
+            runner.kill(Cause.STOPPED)  # a peer has left, so there is no save to wait for
     return _finish(assignment, supervisor, rank, *outcomes[0])
 
 
@@ -84,10 +86,9 @@ def _finish(
         return status.DONE
     if cause == Cause.EXCEPTION and not alone:
         time.sleep(_PEERS_FIRST_S)
-    is_orderly = cause in (Cause.COMPLETED, Cause.STOPPED)
-    name = str(rank) if is_orderly else RankReports.FAILURE
-    RankReports(assignment.submission, call, assignment.attempt).add(name, entry)
-    supervisor.dismiss(EXIT_HANDLERS_S if cause == Cause.COMPLETED else _BRIEFLY_S)
     # A bad exit ends the other ranks, which must not happen while they still save their parts.
-    peers_stop_too = cause == Cause.STOPPED and not (alone or runner.flags[context.LEAVES_ALONE])
-    return status.DONE if cause == Cause.COMPLETED or peers_stop_too else status.UNSETTLED
+    stops_with_peers = cause == Cause.STOPPED and not (alone or runner.flags[context.LEAVES_ALONE])
+    is_orderly = cause == Cause.COMPLETED or stops_with_peers
+    assignment.reports.add(str(rank) if is_orderly else RankReports.FIRST, entry)
+    supervisor.dismiss(EXIT_HANDLERS_S if cause == Cause.COMPLETED else _BRIEFLY_S)
+    return status.DONE if is_orderly else status.UNSETTLED

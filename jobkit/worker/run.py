@@ -19,8 +19,7 @@ def run(assignment: Assignment) -> int:
     if problem := _unfit(assignment):
         say(problem)
         report = assignment.report(Cause.START_FAILURE, f"could not start: {problem}")
-        reports = RankReports(assignment.submission, assignment.call, assignment.attempt)
-        reports.add(RankReports.FAILURE, report.entry())
+        assignment.reports.add(RankReports.FIRST, report.entry())
         return status.UNSETTLED
     if assignment.part.kind == WORKERS:
         from jobkit.worker.packed import PackedWorker

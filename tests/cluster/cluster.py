@@ -53,7 +53,7 @@ class Cluster:
         """Kills every job and daemon. The folder stays, for its logs."""
         self._stop("slurmctld")
         for node in NODES:
-            self._kill_node(node)
+            self.cut_power(node)
         for daemon in ("slurmdbd", "mariadbd", "munged", "ports"):
             self._stop(daemon)
 
@@ -129,7 +129,7 @@ class Cluster:
 
     def fail_node(self, node: str) -> None:
         """Cuts a node's power, and spares the controller the minutes it would take to notice."""
-        self._kill_node(node)
+        self.cut_power(node)
         self.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=power cut")
 
     def _start_munge(self) -> None:
@@ -176,7 +176,8 @@ class Cluster:
     def _stop(self, daemon: str, how: signal.Signals = signal.SIGKILL) -> None:
         processes.end(lambda: processes.marked(self._mark(daemon)), how)
 
-    def _kill_node(self, node: str) -> None:
+    def cut_power(self, node: str) -> None:
+        """Kills all that runs on a node, and tells the controller nothing."""
         for pid in processes.marked(self._mark(node)):
             with suppress(FileNotFoundError):  # It ended with the one before.
                 processes.end_node(pid)

@@ -18,7 +18,6 @@ _MODULES = [
     "mdurl",
     "pygments",
     "rich",
-    "tblib",
     "typing_extensions",
 ]
 

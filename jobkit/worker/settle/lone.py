@@ -13,6 +13,7 @@ from jobkit.worker.loading import join_ranks
 from jobkit.worker.output import say
 from jobkit.worker.policy import Action
 from jobkit.worker.settle.allocation import Allocation
+from jobkit.worker.supervisor import TERMINATED
 
 
 def settle_lone(allocation: Allocation) -> int:
@@ -27,8 +28,10 @@ def settle_lone(allocation: Allocation) -> int:
         return _draw_another(allocation, status.DONE)
 
     stopped = sorted(name for name, report in reports.items() if report.cause == Cause.STOPPED)
-    # A rank that fails once another has stopped has only lost its peer.
-    name = stopped[0] if stopped else RankReports.FAILURE
+    # A rank that fails after another has saved and left has only lost its peer.
+    # SIGTERM says less, because that is also how the others are ended after a failure.
+    left = [name for name in stopped if reports[name].message != TERMINATED]
+    name = next((name for name in [*left, RankReports.FIRST, *stopped] if name in reports), "")
     report = _explain(allocation, reports.get(name))
     payload = split(entries[name])[1] if report.cause == Cause.EXCEPTION else b""
     had_full_time = not assignment.round or assignment.had_full_time(report)
@@ -48,7 +51,7 @@ def settle_lone(allocation: Allocation) -> int:
 
 
 def _read_reports(assignment: Assignment) -> dict[str, bytes]:
-    reports = RankReports(assignment.submission, assignment.call, assignment.attempt)
+    reports = assignment.reports
 
     def read_all() -> dict[str, bytes]:
         entries = reports.read()

@@ -40,9 +40,9 @@ def settle_packed(allocation: Allocation) -> int:
 
 def _give_up(allocation: Allocation) -> int:
     assignment = allocation.assignment
-    failure = RankReports(assignment.submission, assignment.call, assignment.attempt).read()
+    failure = assignment.reports.read()
     if failure:  # it would be the same on every worker
-        assignment.events.abandon(Report.from_entry(failure[RankReports.FAILURE]))
+        assignment.events.abandon(Report.from_entry(failure[RankReports.FIRST]))
         return status.FAILURE_STORED
     return assignment.status or 1
 
