@@ -47,6 +47,7 @@ def body(path: str, manifest: Manifest, part: Part, launcher: str = "", settle: 
     parameters = manifest.parameters
     warnings = {stops.warning_signal(parameters), stops.user_signal(parameters)}
     pass_on = ":" if launcher else 'kill -{} "${{jobkit_child-}}" 2>/dev/null'
+    deafen = f"trap '' TERM {' '.join(s.name[3:] for s in sorted(warnings))}"
     lines = [
         f"jobkit_submission={quote(path)}",
         f"jobkit_part={part.ticket}",
@@ -54,7 +55,7 @@ def body(path: str, manifest: Manifest, part: Part, launcher: str = "", settle: 
         f"trap 'jobkit_stopped=1; {pass_on.format('TERM')}' TERM",
         *(f"trap '{pass_on.format(s.name[3:])}' {s.name[3:]}" for s in sorted(warnings)),
         "",
-        *_user_lines(parameters),
+        *_user_lines(parameters, deafen),
         "jobkit_setup_took=$SECONDS jobkit_round=0 jobkit_status=-1",
         "jobkit_describe() {",
         '  jobkit_words=("$jobkit_submission" "$jobkit_part"'
@@ -63,7 +64,10 @@ def body(path: str, manifest: Manifest, part: Part, launcher: str = "", settle: 
         "}",
         "jobkit_settle() {",
         "  jobkit_describe",
+        # Some sites signal every process, again and again, and Python takes a moment to be ready.
+        f"  ( {deafen}",
         settle or f'  {worker_command(parameters)} settle "${{jobkit_words[@]}}"',
+        "  )",
         "  jobkit_status=$?",
         f"  ((jobkit_status == {status.AGAIN})) || exit $jobkit_status",
         "}",
@@ -89,7 +93,7 @@ def _always_settles(manifest: Manifest, part: Part) -> bool:
     return manifest.ranks > 1 or part.kind == WORKERS or part.stop < manifest.calls
 
 
-def _user_lines(parameters: dict[str, Any]) -> list[str]:
+def _user_lines(parameters: dict[str, Any], deafen: str) -> list[str]:
     setup, teardown = parameters.get("setup", []), parameters.get("teardown", [])
     if not (setup or teardown):
         return []
@@ -102,7 +106,7 @@ def _user_lines(parameters: dict[str, Any]) -> list[str]:
         '${jobkit_line:+ at: $jobkit_line}" >&2',
         f"    jobkit_status={status.SETUP_FAILED}",
         "  fi",
-        *(["  ( :", *teardown, "  )"] if teardown else []),
+        *([f"  ( {deafen}", *teardown, "  )"] if teardown else []),
         "  exit $jobkit_status",
         "}",
         "trap jobkit_end EXIT",

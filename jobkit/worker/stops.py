@@ -24,7 +24,7 @@ def warning_signal(parameters: dict[str, Any]) -> signal.Signals:
     return NUDGE if passes_warning_on(parameters) else user_signal(parameters)
 
 
-def lead_s(parameters: dict[str, Any]) -> int:
+def lead_s(parameters: dict[str, Any]) -> float:
     """How long before the limit the warning comes. A short limit is not spent on the lead."""
-    lead: int = parameters["signal_delay_s"]
-    return min(lead, int(parameters["time"] * 60 / 4)) if parameters.get("time") else lead
+    lead: float = parameters["signal_delay_s"]
+    return min(lead, parameters["time"] * 60 / 4) if parameters.get("time") else lead

@@ -11,12 +11,14 @@ from tests.cluster.ports import Ports
 NODES = ("cpu1", "cpu2", "gpu1", "gpu2")
 
 # cred_expire sets how long a requeued job must wait, and 5 s is the least that Slurm accepts.
+# Job ids differ between clusters, because torch's ports follow from them and are the machine's.
 # No plugin uses cgroups, which belong to the machine.
 _SLURM = """\
 ClusterName=lab
 SlurmctldHost={host}(127.0.0.1)
 SlurmctldPort={ports.controller}
 CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
+FirstJobId={ports.controller}1
 SlurmUser=root
 AuthInfo=socket={folder}/run/munge.sock,cred_expire=5
 StateSaveLocation={folder}/state

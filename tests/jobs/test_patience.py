@@ -157,14 +157,14 @@ def test_one_query_serves_every_live_job(on_slurm, tmp_path, fake_command):
 
 
 def test_an_id_that_slurm_gives_out_again(own_slurm, folder, run_script, tmp_path):
-    own_slurm(accounting=False)
+    own_slurm("FirstJobId=1", accounting=False)
     script = """
         import jobkit
         executor = jobkit.SlurmExecutor("logs").options(additional_parameters={"hold": True})
         print(executor.submit(str, "old").job_id)
     """
     old_id = run_script(script)
-    cluster, gate = own_slurm(accounting=False), work.Gate(tmp_path)
+    cluster, gate = own_slurm("FirstJobId=1", accounting=False), work.Gate(tmp_path)
     (old,) = jobkit.open(folder).sweeps()[0]
     new = jobkit.SlurmExecutor(folder).submit(gate)
     assert new.job_id == old_id

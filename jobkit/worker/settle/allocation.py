@@ -36,6 +36,9 @@ class Allocation:
     def killed_report(self) -> Report:
         """For a round that left no word, from how its launcher exited."""
         code = self.assignment.status
+        if code - 128 == stops.warning_signal(self.assignment.parameters):
+            # The warning came before the supervisor could take it, so nothing had run yet.
+            return self.assignment.report(Cause.REQUEUED)
         message = describe_exit(128 - code if 128 < code < 192 else code)
         return self.assignment.report(Cause.CRASH, message)
 
