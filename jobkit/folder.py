@@ -28,6 +28,11 @@ class Folder(Mapping[str, Any]):
     def __repr__(self) -> str:
         return f"jobkit.open({self.root!r})"
 
+    def _repr_html_(self) -> str:
+        from jobkit.ui.notebook import folder_html
+
+        return folder_html(self)
+
     def __getitem__(self, name: str | int) -> Any:
         keyed = History(self.root, sweeps.name_for_key(str(name)))
         if generations := keyed.read():

@@ -52,6 +52,11 @@ class Job(futures.Future[R]):
             return f"<{type(self).__name__} in an open batch>"
         return f"<{type(self).__name__} {self.job_id} {self._tracker.state(self._call)}>"
 
+    def _repr_html_(self) -> str | None:
+        from jobkit.ui.notebook import job_html
+
+        return None if self._unsubmitted else job_html(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return reopen, (self._tracker.submission.root, self._submission.id, self._call, self._rank)
 
@@ -139,6 +144,22 @@ class Job(futures.Future[R]):
         watcher.glance()
         return self._record.log(self._ranks, "err")
 
+    def follow(self, timeout: float | None = None) -> None:
+        """Print the call's log from its start, as it grows, until the call has ended."""
+        from jobkit.ui.following import follow
+
+        follow(self, timeout)
+        self.wait(0)
+
+    def debug(self, *, step: bool = False) -> R:
+        """Run the stored call here, and open the debugger where it raises. Nothing is stored.
+
+        With `step`, the debugger opens at the function's first line.
+        """
+        from jobkit.ui.replay import replay
+
+        return cast("R", replay(self._record, step=step))
+
     def submission(self) -> DelayedSubmission:
         """The call as it was submitted."""
         function, args, kwargs = StoredCalls(self._tracker.submission).load(self._call)
@@ -157,9 +178,15 @@ class Job(futures.Future[R]):
             self._notice_end()
         return bool(self._cause)
 
-    def wait(self, timeout: float | None = None) -> None:
+    def wait(self, timeout: float | None = None, *, progress: bool = False) -> None:
         """Block until the call has ended. Neither a timeout nor an interrupt cancels it."""
-        if not watcher.wait(lambda: self._cause, timeout):
+        if progress:
+            from jobkit.ui.progress import wait_with_progress
+
+            has_ended = wait_with_progress(self, lambda: self._cause, timeout)
+        else:
+            has_ended = watcher.wait(lambda: self._cause, timeout)
+        if not has_ended:
             state = self._tracker.state(self._call)
             raise WaitTimeoutError(f"job {self.job_id} is still {state} after {timeout} s")
         self._notice_end()
@@ -271,7 +298,7 @@ class DebugJob(Job[R]):
         self.wait()
         return True
 
-    def wait(self, timeout: float | None = None) -> None:
+    def wait(self, timeout: float | None = None, *, progress: bool = False) -> None:
         self._original = control.run_on_demand(self._tracker, [self._call]) or self._original
         self._notice_end()
 

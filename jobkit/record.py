@@ -94,17 +94,22 @@ class Record(NamedTuple):
         values = self.values()
         return values[0] if len(values) == 1 else values
 
-    def error(self, original: BaseException | None = None) -> UncompletedJobError:
+    def explanation(self) -> str:
+        """What happened to a failed call, what to do about it, and the evidence."""
         manifest, report = self.ledger.submission.manifest, self.ledger.outcome(self.call)
         lines = [
             failures.headline(self.subject, report, manifest.ranks),
             failures.advice(report, manifest.parameters),
             self._evidence(report),
         ]
+        return "\n".join(filter(None, lines))
+
+    def error(self, original: BaseException | None = None) -> UncompletedJobError:
+        report = self.ledger.outcome(self.call)
         if original is None and report.cause == Cause.EXCEPTION:
             with contextlib.suppress(Exception):  # the text still says it all
                 original = load(self.ledger.submission, self.ledger.payload(self.call))
-        return failures.build_error(report.cause, "\n".join(filter(None, lines)), original)
+        return failures.build_error(report.cause, self.explanation(), original)
 
     def _evidence(self, report: Report) -> str:
         submission = self.ledger.submission

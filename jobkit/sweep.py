@@ -58,6 +58,11 @@ class Sweep(Sequence[Job[R]]):
         counts = ", ".join(f"{count} {state}" for state, count in self._count().items())
         return f"<Sweep {self.name!r}: {counts or 'empty'}>"
 
+    def _repr_html_(self) -> str:
+        from jobkit.ui.notebook import sweep_html
+
+        return sweep_html(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Sweep, (self._history, self._generation)
 
@@ -153,7 +158,7 @@ class Sweep(Sequence[Job[R]]):
         if progress:
             from jobkit.ui.progress import wait_with_progress
 
-            has_ended = wait_with_progress(self, timeout)
+            has_ended = wait_with_progress(self, self._has_ended, timeout)
         else:
             has_ended = watcher.wait(self._has_ended, timeout)
         if not has_ended:

@@ -63,17 +63,31 @@ class Plan:
         used = {node.node_type.name for node in self.nodes}
         return {t.name: self._why_unused(t) for t in self.node_types if t.name not in used}
 
-    def __repr__(self) -> str:
-        bundles, nodes = (
-            _counted(len(self.group.bundles), "bundle"),
-            _counted(len(self.nodes), "node"),
-        )
-        lines = [f"{self.group.strategy}: {bundles} on {nodes}"]
-        alike: dict[tuple[str, Resources], list[PlannedNode]] = {}
+    @property
+    def headline(self) -> str:
+        bundles = _counted(len(self.group.bundles), "bundle")
+        return f"{self.group.strategy}: {bundles} on {_counted(len(self.nodes), 'node')}"
+
+    @cached_property
+    def alike(self) -> list[tuple[list[PlannedNode], str]]:
+        """The nodes of one type and one load, with their bundles written like `0-2,5`."""
+        kinds: dict[tuple[str, Resources], list[PlannedNode]] = {}
         for node in self.nodes:
-            alike.setdefault((node.node_type.name, node.load), []).append(node)
-        for (name, load), members in alike.items():
-            indices = _ranges(sorted(index for node in members for index in node.bundles))
+            kinds.setdefault((node.node_type.name, node.load), []).append(node)
+        return [
+            (members, _ranges(sorted(index for node in members for index in node.bundles)))
+            for members in kinds.values()
+        ]
+
+    def _repr_html_(self) -> str:
+        from jobkit.ui.plan import plan_html
+
+        return plan_html(self)
+
+    def __repr__(self) -> str:
+        lines = [self.headline]
+        for members, indices in self.alike:
+            name, load = members[0].node_type.name, members[0].load
             each = " each" * (len(members) > 1)
             lines.append(f"  {len(members)} x {name}: bundles {indices}, using {load}{each}")
         lines.append(f"Unused on those nodes: {self.waste}")

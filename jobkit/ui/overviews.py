@@ -1,0 +1,173 @@
+"""What displays show, as plain values. Making one reads the folder, and never asks a scheduler.
+
+Their size does not grow with a sweep's, and nothing is unpickled for them.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from jobkit import summaries
+from jobkit.failures import what_happened
+from jobkit.job import Job, handle
+from jobkit.record import Attempt, Record
+from jobkit.store.records import Cause, Report
+from jobkit.store.sweeps import Generation, History
+from jobkit.sweep import Sweep
+from jobkit.ui.reasons import in_plain_words
+from jobkit.watcher import Followed, watcher
+from jobkit.worker import upstream
+
+_FIRST_CALLS = 12
+_EXAMINED_PER_CAUSE = 500
+_GROUPS = 8
+_EXAMPLES = 3
+_FAILURES = [cause for cause in Cause if cause > Cause.COMPLETED]
+
+
+class CallLine(NamedTuple):
+    job_id: str
+    function: str
+    arguments: dict[str, Any]
+    state: str
+    result: Any
+    error: str | None
+    seconds: float | None
+    peak_memory: int | None
+    attempts: list[Attempt]
+
+
+class SweepLine(NamedTuple):
+    name: str
+    function: str
+    cluster: str
+    submitted: datetime
+    calls: int
+    counts: dict[str, int]
+
+
+class FailureGroup(NamedTuple):
+    what: str
+    calls: int
+    examples: list[CallLine]
+
+
+class SweepOverview(NamedTuple):
+    sweep: SweepLine
+    pending: list[str]
+    failures: list[FailureGroup]
+    first_calls: list[CallLine]
+
+
+class JobOverview(NamedTuple):
+    call: CallLine
+    pending: list[str]
+    explanation: str | None
+    retried_as: str | None
+    logs: list[str]
+
+
+def call_line(tracker: Followed, call: int) -> CallLine:
+    ledger = tracker.ledger
+    ((function, arguments),) = tracker.submission.previews(range(call, call + 1))
+    report = ledger.outcome(call) if ledger.causes[call] else Report(Cause.NONE)
+    return CallLine(
+        ledger.job_id(call),
+        function,
+        arguments,
+        tracker.state(call),
+        report.preview if report.cause == Cause.COMPLETED else None,
+        what_happened(report) if report.cause > Cause.COMPLETED else None,
+        report.seconds or None,
+        report.peak_memory or None,
+        Record(ledger, call).attempts(),
+    )
+
+
+def sweep_line(sweep: Sweep[Any]) -> SweepLine:
+    manifest = sweep._runs[0][0].submission.manifest if sweep else None
+    function, cluster = (manifest.function, manifest.backend) if manifest else ("", "")
+    submitted = datetime.fromtimestamp(sweep.created).astimezone()
+    return SweepLine(sweep.name, function, cluster, submitted, len(sweep), sweep._count())
+
+
+def of_sweep(sweep: Sweep[Any]) -> SweepOverview:
+    watcher.glance()
+    first = [call_line(*pair) for pair in itertools.islice(sweep._calls(), _FIRST_CALLS)]
+    return SweepOverview(sweep_line(sweep), why_pending(sweep), _failure_groups(sweep), first)
+
+
+def of_job(job: Job[Any]) -> JobOverview:
+    watcher.glance()
+    record, successor = job._record, newest(job)
+    logs = (part.path for s in ("out", "err") for part in record.log_ranges(job._ranks[0], s))
+    return JobOverview(
+        call_line(job._tracker, job._call),
+        why_pending(as_sweep(job)),
+        record.explanation() if job._cause > Cause.COMPLETED else None,
+        None if successor is job else successor.job_id,
+        list(dict.fromkeys(logs)),
+    )
+
+
+def as_sweep(subject: Job[Any] | Sweep[Any]) -> Sweep[Any]:
+    """A job as a sweep of one, to be looked at."""
+    if isinstance(subject, Sweep):
+        return subject
+    submission, call = subject._tracker.submission, subject._call
+    runs = [(submission.id, call, call + 1)]
+    return Sweep(History(submission.root, submission.id), Generation(runs, key=subject.job_id))
+
+
+def newest(job: Job[Any]) -> Job[Any]:
+    """The job itself, or the last retry to have taken its place."""
+    if job._cause <= Cause.COMPLETED:
+        return job
+    submission = job._tracker.submission
+    upstream.forget()
+    *earlier, (name, call) = upstream.lineage(submission.root, (submission.id, job._call))
+    return handle(watcher.follow(submission.sibling(name)), call) if earlier else job
+
+
+def why_pending(sweep: Sweep[Any]) -> list[str]:
+    """The reasons that the scheduler last gave, the commonest first."""
+    reasons: Counter[str] = Counter()
+    with watcher.lock:
+        for tracker, calls in sweep._runs:
+            # Calls without an allocation of their own all wait for the same ones.
+            for call in itertools.islice(_with_cause(tracker, calls, Cause.NONE), 1000):
+                answer = tracker.answer(call)
+                if answer and answer.state == "PENDING" and answer.reason:
+                    reasons[answer.reason] += 1
+    return [in_plain_words(reason) for reason, _ in reasons.most_common(_EXAMPLES)]
+
+
+def _failure_groups(sweep: Sweep[Any]) -> list[FailureGroup]:
+    trackers = {tracker.ledger: tracker for tracker, _ in sweep._runs}
+    examined: list[Record] = []
+    failed = 0
+    # Cause by cause, so that a million of one cannot hide a few of another.
+    for cause in _FAILURES:
+        records = (
+            Record(tracker.ledger, call)
+            for tracker, calls in sweep._runs
+            for call in _with_cause(tracker, calls, cause)
+        )
+        examined += itertools.islice(records, _EXAMINED_PER_CAUSE)
+        failed += sum(t.ledger.causes.count(cause, c.start, c.stop) for t, c in sweep._runs)
+    groups = [
+        FailureGroup(what, len(same), [call_line(trackers[at], n) for at, n in same[:_EXAMPLES]])
+        for what, same in summaries.group_failures(examined)[:_GROUPS]
+    ]
+    rest = failed - sum(group.calls for group in groups)
+    return [*groups, FailureGroup("more failed, and are not grouped", rest, [])] if rest else groups
+
+
+def _with_cause(tracker: Followed, calls: range, cause: Cause) -> Iterator[int]:
+    call = calls.start - 1
+    while (call := tracker.ledger.causes.find(cause, call + 1, calls.stop)) >= 0:
+        yield call

@@ -1,0 +1,35 @@
+"""Running a stored call in this process, under the debugger."""
+
+from __future__ import annotations
+
+import bdb
+import pdb
+import sys
+import traceback
+from typing import Any
+
+from jobkit.helpers.variables import environment_variables
+from jobkit.record import Record
+from jobkit.worker import upstream
+from jobkit.worker.execution import CALL_VARIABLE
+from jobkit.worker.lease import Lease
+from jobkit.worker.loading import StoredCalls
+from jobkit.worker.runner import JOB_VARIABLE, announce
+
+
+def replay(record: Record, *, step: bool) -> Any:
+    submission, call, job_id = record.ledger.submission, record.call, record.job_id
+    upstream.forget()
+    function, args, kwargs = StoredCalls(submission).load(call)
+    # `JobEnvironment` works, but there is no call context: the job's checkpoints stay as they are.
+    with environment_variables(**{JOB_VARIABLE: "", CALL_VARIABLE: str(call)}):
+        announce(Lease(submission.path, range(call, call + 1), "replay", job_id, 0, job_id))
+        try:
+            return pdb.runcall(function, *args, **kwargs) if step else function(*args, **kwargs)
+        except bdb.BdbQuit:
+            raise
+        except Exception as error:
+            if not step:
+                sys.stderr.writelines(traceback.format_exception_only(error))
+                pdb.post_mortem(error.__traceback__)
+            raise
