@@ -1,0 +1,75 @@
+"""The loop that users write."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from collections.abc import Iterable, Iterator, MutableMapping
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any, Generic, SupportsIndex, TypeVar, cast, overload
+
+from jobkit.worker import context
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Steps(Generic[T]):
+    """Not itself an iterator, so that only the `for` holds one, and a `break` is seen at once."""
+
+    items: Iterable[T]
+    state: MutableMapping[Any, Any]
+    every_s: float
+    caller: CodeType
+
+    def __iter__(self) -> Iterator[T]:
+        call = context.current()
+        if call is None:
+            return iter(self.items)
+        from jobkit.worker.stepping import session
+
+        return session.of(call).iterate(self)
+
+    def __len__(self) -> int:
+        return len(self.items)  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        """The same in every attempt, since it is how a loop recognises its checkpoint."""
+        items = self.items if isinstance(self.items, range) else type(self.items).__name__
+        return f"steps({items}, {sorted(map(str, self.state))}) in {self.caller.co_name}"
+
+
+@overload
+def steps(
+    n_or_iterable: Iterable[T], state: MutableMapping[Any, Any], every_s: float = 600
+) -> Steps[T]: ...
+@overload
+def steps(
+    n_or_iterable: SupportsIndex, state: MutableMapping[Any, Any], every_s: float = 600
+) -> Steps[int]: ...
+def steps(
+    n_or_iterable: Iterable[Any] | SupportsIndex,
+    state: MutableMapping[Any, Any],
+    every_s: float = 600,
+) -> Steps[Any]:
+    """Loop over `range(n)` or an iterable, and continue at the next step after a stop.
+
+    Everything that one step hands to the next, or to the code after the loop, belongs in `state`.
+    It is saved between steps, with the global random generators of `random`, NumPy and torch,
+    when a stop is pending and every `every_s` seconds. On a restart the code outside the loop runs
+    again, and the loop restores `state` on entry. Outside a job this is a plain loop.
+
+    Wrap the items, not the loop: `steps(enumerate(loader), state)` keeps its count over a restart.
+    """
+    if not isinstance(state, MutableMapping):
+        raise TypeError(
+            f"steps needs its state in a dict, such as {{'model': model}}, "
+            f"not a {type(state).__name__}."
+        )
+    if not every_s >= 0:
+        raise ValueError(f"every_s is a number of seconds from 0 to math.inf, not {every_s!r}.")
+    items: Any = n_or_iterable
+    if isinstance(items, numbers.Number):
+        items = range(cast(int, items))
+    return Steps(items, state, every_s, sys._getframe(1).f_code)

@@ -1,0 +1,121 @@
+"""Where a rank is among its loops, and where it would resume."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from jobkit.store.checkpoints import Mark, Part, from_part, to_part
+from jobkit.worker.stepping import randomness
+from jobkit.worker.stepping.loop import Steps
+
+# Which loop, which step, which loop in that step, and so on. Later places compare as greater.
+Position = tuple[int, ...]
+END = sys.maxsize  # in place of a step
+
+
+def describe(position: Position) -> str:
+    steps = position[2::2]  # the function itself counts as a step
+    return ", inner ".join("loop's end" if step == END else f"step {step}" for step in steps)
+
+
+class CheckpointMismatchError(RuntimeError):
+    """The function did not retrace the loops that its checkpoint describes."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(
+            f"Cannot resume: {problem}. Has the code changed, or does its path depend on a value "
+            "that is not in the loops' state? Submit the call anew to start over."
+        )
+
+
+class Level:
+    """A running loop, or the function around all loops."""
+
+    def __init__(
+        self, mark: Mark, path: Position, state: Mapping[Any, Any], every_s: float
+    ) -> None:
+        self.mark = mark
+        self.state = state
+        self.path = path
+        self.every_s = every_s
+        self.step = mark.step
+        self.loops_met = 0  # in this step
+        self.is_watched = bool(mark.inner)  # the end of this step has something to check
+
+    @property
+    def position(self) -> Position:
+        return (*self.path, self.step)
+
+    def admit(self) -> bool:
+        """Count an inner loop. It can be saved only if a restart can get back to this step."""
+        self.loops_met += 1
+        self.is_watched = True
+        return self.mark.step == self.step
+
+    def check_all_met(self) -> None:
+        if missing := self.mark.inner[self.loops_met :]:
+            raise CheckpointMismatchError(f"{missing[0].loop} was saved, but not reached again")
+
+
+class Trail:
+    def __init__(self, part: Part) -> None:
+        self.was_resumed = bool(part)
+        self.top = Level(Mark("", "", inner=from_part(part)), (), {}, math.inf)
+        self.levels = [self.top]
+        self.every_s = self.top.every_s  # outside all loops it stays that of the last one
+        self._last_left: Position = ()
+
+    @property
+    def innermost(self) -> Level:
+        return self.levels[-1]
+
+    @property
+    def position(self) -> Position:
+        """The last boundary between steps that this rank has come to."""
+        return max(self.innermost.position, self._last_left)
+
+    def has_left(self, position: Position) -> bool:
+        """Whether the loop that `position` lies in is over, on this rank."""
+        return bool(self._last_left) and (*self._last_left[:-1], END) > position
+
+    def part(self) -> Part:
+        return to_part(self.top.mark.inner)
+
+    def enter(self, steps: Steps[Any]) -> Level:
+        """Open the loop that was just admitted, at its mark if it has one."""
+        loop, outer = repr(steps), self.innermost
+        marks, index = outer.mark.inner, outer.loops_met - 1
+        if index == len(marks):
+            marks.append(Mark(loop, randomness.as_text()))
+        elif marks[index].loop == loop:
+            randomness.restore_text(marks[index].entry_randomness)
+        else:
+            raise CheckpointMismatchError(f"{marks[index].loop} was saved, but {loop} is running")
+        self.every_s = min(steps.every_s, outer.every_s)
+        self.levels.append(Level(marks[index], (*outer.position, index), steps.state, self.every_s))
+        return self.innermost
+
+    def leave(self, level: Level) -> None:
+        """Close a loop, and any inside it whose iterators were dropped unfinished."""
+        if level in self.levels:
+            self._last_left = max(level.position, self._last_left)
+            level.is_watched = True
+            del self.levels[self.levels.index(level) :]
+            if self.innermost is not self.top:
+                self.every_s = self.innermost.every_s
+
+
+def in_step(parts: list[Part]) -> bool:
+    """Whether no rank would run a step that another skips, and so miss it in a collective."""
+    for index in range(max(map(len, parts), default=0)):
+        marks = [part[index] for part in parts if index < len(part)]
+        furthest = max(mark["step"] for mark in marks)
+        running = [mark for mark in marks if not mark["finished"]]
+        if any(mark["step"] < furthest for mark in running):
+            return False
+        if not in_step([mark["inner"] for mark in running]):
+            return False
+    return True

@@ -1,0 +1,122 @@
+import copy
+import os
+
+import pytest
+
+from jobkit.worker import context
+from jobkit.worker.stepping.loop import steps
+from tests.stepping.attempts import STOPPED, Call, Fuse, rank, tick
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _imported_before_forking():
+    torch.optim.Adam([torch.zeros(1)])  # its first use imports for seconds
+
+
+def build():
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    nn = torch.nn
+    return nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(0.5), nn.Linear(8, 1))
+
+
+def bits(model):
+    return {name: value.numpy().tobytes() for name, value in model.state_dict().items()}
+
+
+class Noisy(torch.utils.data.Dataset):
+    def __len__(self):
+        return 24
+
+    def __getitem__(self, index):
+        return torch.rand(4) + index
+
+
+def train(workers, own_generator):
+    model, scale = build(), torch.ones(1, requires_grad=True)
+    optimizer = torch.optim.Adam([*model.parameters(), scale], lr=0.01)
+    schedule = torch.optim.lr_scheduler.StepLR(optimizer, 1, gamma=0.5)
+    generator = torch.Generator().manual_seed(1) if own_generator else None
+    loader = torch.utils.data.DataLoader(
+        Noisy(), batch_size=4, shuffle=True, num_workers=workers, generator=generator
+    )
+    state = {"model": model, "optimizer": optimizer, "schedule": schedule, "best": None}
+    state |= {"generator": generator, "fuse": Fuse()}
+    for epoch in steps(3, state, every_s=0):
+        for index, batch in steps(enumerate(loader), state, every_s=0):
+            tick()
+            (model(batch) * scale).square().mean().backward()
+            if index % 3 == 2:  # gradients build up over steps
+                optimizer.step()
+                optimizer.zero_grad()
+        schedule.step()
+        if epoch == 0:
+            state["best"] = copy.deepcopy(model)
+    return bits(model), bits(state["best"]), scale.item()
+
+
+@pytest.mark.parametrize(("workers", "own_generator"), [(0, False), (0, True), (2, False)])
+def test_training_resumes_exactly(tmp_path, workers, own_generator):
+    expected = Call(tmp_path / "calm", lambda: train(workers, own_generator)).attempt()
+    call = Call(tmp_path / "stormy", lambda: train(workers, own_generator))
+    assert call.disturbed(seed=6, within=9, kills=not workers) == expected
+    assert call.attempts > 3
+
+
+def test_tensors_keep_their_types_and_shared_memory(tmp_path):
+    def make():
+        base = torch.arange(6.0)
+        odd = [base.bfloat16(), base.to(torch.uint16), torch.empty(0), base.view(2, 3).t()]
+        return [base, base[2:], torch.eye(2).to_sparse(), *odd]
+
+    def function():
+        state = {}
+        for step in steps(2, state):
+            tick()
+            if step == 0:
+                state["tensors"] = make()
+        for restored, original in zip(state["tensors"], make(), strict=True):
+            torch.testing.assert_close(restored, original, rtol=0, atol=0)
+        base, view, *_ = state["tensors"]
+        base += 1
+        return view.tolist()
+
+    call = Call(tmp_path, function)
+    assert call.attempt(at_tick=1) is STOPPED
+    assert call.attempt() == [3, 4, 5, 6]
+
+
+def test_persistent_workers_are_reported(tmp_path, capfd):
+    def function():
+        loader = torch.utils.data.DataLoader(range(4), num_workers=1, persistent_workers=True)
+        for _ in steps(loader, {}):
+            tick()
+
+    call = Call(tmp_path, function)
+    call.attempt(at_tick=2)
+    call.attempt()
+    assert "persistent_workers=False" in capfd.readouterr().err
+
+
+def test_distributed_training_resumes_exactly(tmp_path):
+    def function(every_s):
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        meeting = f"file://{tmp_path}/{context.current().attempt}"
+        torch.distributed.init_process_group("gloo", meeting, rank=rank(), world_size=2)
+        model = torch.nn.parallel.DistributedDataParallel(build())
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+        torch.manual_seed(rank())
+        for _ in steps(150, {"model": model, "optimizer": optimizer}, every_s):
+            tick()
+            optimizer.zero_grad()
+            model(torch.randn(8, 4)).square().mean().backward()
+            optimizer.step()
+        return bits(model)
+
+    expected = Call(tmp_path / "calm", lambda: function(600), ranks=2).attempt()
+    call = Call(tmp_path / "stormy", lambda: function(0.03), ranks=2)
+    assert call.disturbed(seed=7, within=40, kills=True) == expected
+    assert call.attempts > 2
