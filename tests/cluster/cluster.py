@@ -144,17 +144,19 @@ class Cluster:
         self._wait_for_success("munge", "--no-input", "--socket=run/munge.sock")
 
     def _start_database(self) -> None:
-        # Doing without accounts saves seconds of setup; the folder's mode keeps other users out.
+        # It has no accounts; the folder's mode keeps other users out.
         data = self.folder / "db"
         data.mkdir(mode=0o700)
-        self._start(
-            "mariadbd",
-            *("mariadbd", "--no-defaults", "--user=root", "--skip-grant-tables"),
-            *("--skip-networking", f"--socket={data}/sock"),
+        options = [
+            *("--no-defaults", "--user=root"),
             # Servers that share a temporary folder delete each other's files at start.
             *(f"--datadir={data}", f"--tmpdir={data}"),
             *("--innodb-flush-log-at-trx-commit=0", "--innodb-log-file-size=8M"),
-        )
+        ]
+        # Without the system tables slurmdbd runs, but reads every user's limits as 0.
+        self.run("mariadb-install-db", *options, "--skip-test-db")
+        private = ("--skip-grant-tables", "--skip-networking", f"--socket={data}/sock")
+        self._start("mariadbd", "mariadbd", *options, *private)
         self._wait_for_success("mariadb-admin", "--no-defaults", f"--socket={data}/sock", "ping")
 
     def _start(

@@ -47,7 +47,7 @@ def test_a_submit_limit_with_the_client_dead(own_slurm, folder, tmp_path, run_sc
         own_slurm("MaxJobCount=5", accounting=False)
     else:
         lines = ["MaxArraySize=3"] if "Array" in limit else []
-        cluster = own_slurm("AccountingStorageEnforce=limits,qos", *lines)
+        cluster = own_slurm("AccountingStorageEnforce=limits", *lines)
         _set_limit(cluster, "association" if limit == "association" else "QOS", 3)
     run_script(_SUBMIT_AND_DIE)
     wait_until(lambda: len(work.notes(tmp_path / "runs")) == 14, timeout=120)
@@ -69,7 +69,7 @@ def _set_limit(cluster, kind, count):
 
 
 def test_full_for_now_or_never_allowed(own_slurm, folder, tmp_path):
-    cluster, gate = own_slurm("AccountingStorageEnforce=limits,qos"), work.Gate(tmp_path)
+    cluster, gate = own_slurm("AccountingStorageEnforce=limits"), work.Gate(tmp_path)
     executor = jobkit.SlurmExecutor(folder)
     _set_limit(cluster, "association", 0)
     with pytest.raises(jobkit.FailedSubmissionError, match="no jobs here") as info:
@@ -85,7 +85,7 @@ def test_full_for_now_or_never_allowed(own_slurm, folder, tmp_path):
 
 
 def test_drawn_calls_are_cancelled_alone_and_survive_a_requeue(own_slurm, folder, tmp_path):
-    cluster = own_slurm("AccountingStorageEnforce=limits,qos")
+    cluster = own_slurm("AccountingStorageEnforce=limits")
     _set_limit(cluster, "QOS", 1)
     gates = [work.Gate(tmp_path, name) for name in "abcd"]
     sweep = jobkit.SlurmExecutor(folder).submit_array(gates)

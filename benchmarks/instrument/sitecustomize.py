@@ -1,0 +1,37 @@
+"""Counts a process's file operations and Slurm commands, and can make each operation slow.
+
+The harness puts this folder on PYTHONPATH, so that workers pay the delay as well as the client.
+"""
+
+import os
+import sys
+import time
+
+counts = {"file operations": 0, "Slurm commands": 0}
+_FOLDER = os.environ["BENCHMARK_FOLDER"]
+_DELAY_S = float(os.environ["BENCHMARK_DELAY_S"])
+_FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.rename", "os.link", "os.remove"}
+_SLURM = {"sbatch", "sacct", "squeue", "scancel", "scontrol"}
+
+
+def _charge(path):
+    if isinstance(path, str | os.PathLike) and os.fspath(path).startswith(_FOLDER):
+        counts["file operations"] += 1
+        if _DELAY_S:
+            time.sleep(_DELAY_S)
+
+
+def _audit(event, arguments):
+    if event in _FILE_EVENTS:
+        _charge(arguments[0])
+    elif event == "subprocess.Popen" and os.path.basename(arguments[0]) in _SLURM:
+        counts["Slurm commands"] += 1
+
+
+def _stat(path, *, _original=os.stat, **options):  # which raises no audit event
+    _charge(path)
+    return _original(path, **options)
+
+
+sys.addaudithook(_audit)
+os.stat = _stat
