@@ -49,6 +49,8 @@ def _is_break(code: CodeType, loop_offset: int, exit_offset: int) -> bool:
     loop, taken = program[index_at(loop_offset)], index_at(exit_offset)
     if loop.opname != "FOR_ITER" or program[taken].opname not in _DROPS_ITERATOR:
         return False
+    if program[taken - 1].opname == "END_FOR":
+        return False  # a wrapper such as `zip` ran out
     # The compiler copies short endings, so the two paths may be equal without ever meeting.
     usual = index_at(loop.argval)
     for _ in program:
