@@ -24,7 +24,9 @@ _LONGEST_TEXT = 4000
 def job_html(job: Job[Any]) -> str:
     call, pending, explanation, retried_as, logs = overviews.of_job(job)
     parts = [
-        _title(f"Job {call.job_id}", badge(call.state), " ", code(columns.signature(call))),
+        _title(
+            f"Job {call.job_id}", badge(call.state), muted(" · "), code(columns.signature(call))
+        ),
         _pending(pending),
     ]
     if call.state == "COMPLETED":
@@ -51,6 +53,10 @@ def sweep_html(sweep: Sweep[Any], *, with_calls: bool = True) -> str:
         *(_failure_group(group, is_open=group is failures[0]) for group in failures),
         _calls(calls, about.calls) if calls and with_calls else "",
     )
+
+
+def tally_html(sweep: Sweep[Any], seconds: float) -> str:
+    return card(line(legend(sweep._count()), muted(f"after waiting {format_duration(seconds)}")))
 
 
 def folder_html(folder: Folder) -> str:

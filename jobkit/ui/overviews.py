@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -135,39 +134,36 @@ def newest(job: Job[Any]) -> Job[Any]:
 
 def why_pending(sweep: Sweep[Any]) -> list[str]:
     """The reasons that the scheduler last gave, the commonest first."""
-    reasons: Counter[str] = Counter()
     with watcher.lock:
-        for tracker, calls in sweep._runs:
-            # Calls without an allocation of their own all wait for the same ones.
-            for call in itertools.islice(_with_cause(tracker, calls, Cause.NONE), 1000):
-                answer = tracker.answer(call)
-                if answer and answer.state == "PENDING" and answer.reason:
-                    reasons[answer.reason] += 1
+        answers = [tracker.answer(call) for tracker, call in _first_with(sweep, Cause.NONE)]
+    reasons = Counter(a.reason for a in answers if a and a.state == "PENDING" and a.reason)
     return [in_plain_words(reason) for reason, _ in reasons.most_common(_EXAMPLES)]
 
 
 def _failure_groups(sweep: Sweep[Any]) -> list[FailureGroup]:
-    trackers = {tracker.ledger: tracker for tracker, _ in sweep._runs}
-    examined: list[Record] = []
-    failed = 0
+    trackers = {tracker.ledger: tracker for tracker in sweep._by_tracker()}
     # Cause by cause, so that a million of one cannot hide a few of another.
-    for cause in _FAILURES:
-        records = (
-            Record(tracker.ledger, call)
-            for tracker, calls in sweep._runs
-            for call in _with_cause(tracker, calls, cause)
-        )
-        examined += itertools.islice(records, _EXAMINED_PER_CAUSE)
-        failed += sum(t.ledger.causes.count(cause, c.start, c.stop) for t, c in sweep._runs)
+    causes = [cause for cause in _FAILURES if any(cause in ledger.causes for ledger in trackers)]
+    examined = [Record(t.ledger, call) for cause in causes for t, call in _first_with(sweep, cause)]
     groups = [
         FailureGroup(what, len(same), [call_line(trackers[at], n) for at, n in same[:_EXAMPLES]])
         for what, same in summaries.group_failures(examined)[:_GROUPS]
     ]
+    failed = sum(
+        tracker.ledger.causes.count(cause, calls.start, calls.stop)
+        for cause in causes
+        for tracker, calls in sweep._runs
+    )
     rest = failed - sum(group.calls for group in groups)
     return [*groups, FailureGroup("more failed, and are not grouped", rest, [])] if rest else groups
 
 
-def _with_cause(tracker: Followed, calls: range, cause: Cause) -> Iterator[int]:
-    call = calls.start - 1
-    while (call := tracker.ledger.causes.find(cause, call + 1, calls.stop)) >= 0:
-        yield call
+def _first_with(sweep: Sweep[Any], cause: Cause) -> list[tuple[Followed, int]]:
+    found: list[tuple[Followed, int]] = []
+    for tracker, calls in sweep._runs:
+        call = calls.start - 1
+        while (call := tracker.ledger.causes.find(cause, call + 1, calls.stop)) >= 0:
+            found.append((tracker, call))
+            if len(found) == _EXAMINED_PER_CAUSE:
+                return found
+    return found

@@ -62,15 +62,18 @@ def _is_in_notebook() -> bool:
 
 @contextlib.contextmanager
 def _in_notebook(subject: Subject) -> Iterator[Draw]:
-    from jobkit.ui.notebook import job_html, sweep_html
+    from jobkit.ui.notebook import job_html, sweep_html, tally_html
 
     output = sys.modules["IPython.display"].DisplayHandle()
     shown: dict[str, str] = {}
+    began = time.monotonic()
 
     def draw() -> None:
         nonlocal shown
         if isinstance(subject, Job):
             html = job_html(subject)
+        elif subject._has_ended():  # `wait` returns the sweep, which a cell then draws in full
+            html = tally_html(subject, time.monotonic() - began)
         else:
             html = sweep_html(subject, with_calls=False)
         forms = {"text/html": html, "text/plain": repr(subject)}

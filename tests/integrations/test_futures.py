@@ -131,7 +131,7 @@ def test_importing_configures_no_logging_and_starts_no_thread(run_script):
         print(sorted(name for name in sys.modules if name.startswith("jobkit.")))
 
         import logging, threading
-        from jobkit import AutoExecutor, helpers, open
+        from jobkit import *
 
         AutoExecutor("logs", "slurm")
         loggers = [logging.root, *logging.root.manager.loggerDict.values()]

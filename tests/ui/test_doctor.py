@@ -54,10 +54,13 @@ def test_a_cluster_without_accounting(cli, own_slurm):
 
 def test_submit_limits_that_are_enforced(own_slurm):
     cluster = own_slurm("AccountingStorageEnforce=limits")
-    cluster.run("sacctmgr", "-i", "modify", "user", "root", "set", "MaxSubmitJobs=40", "QOS=normal")
-    cluster.run("sacctmgr", "-i", "modify", "qos", "normal", "set", "MaxSubmitPU=25")
-    cluster.run("sacctmgr", "-i", "add", "qos", "others", "MaxSubmitPU=1")
-    assert read_site().submit_limits == [("account root", 40), ("QOS normal", 25)]
+    for change in (
+        "add qos mine MaxSubmitJobsPerUser=25",
+        "add qos others MaxSubmitJobsPerUser=1",
+        "modify user root set MaxSubmitJobs=40 QOS=mine",
+    ):
+        cluster.run("sacctmgr", "-i", *change.split())
+    assert read_site().submit_limits == [("account root", 40), ("QOS mine", 25)]
 
 
 @pytest.mark.slow

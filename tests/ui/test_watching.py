@@ -69,3 +69,15 @@ def test_debug_can_step_and_gives_the_value(local, monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", io.StringIO("p a * 7\ncontinue\n"))
     assert local.submit(work.add, 6, 1).debug(step=True) == 7
     assert "42" in capsys.readouterr().out
+
+
+def test_debug_leaves_no_checkpoint_behind(folder):
+    def count():
+        state = {"total": 0}
+        for step in jobkit.steps(4, state, every_s=0):
+            state["total"] += step
+        return state["total"]
+
+    job = jobkit.DebugExecutor(folder).submit(count)
+    before = set(folder.rglob("*"))
+    assert job.debug() == 6 and set(folder.rglob("*")) == before
