@@ -67,6 +67,11 @@ class Standing(NamedTuple):
     seconds_left: float = math.inf
     is_known: bool = True
 
+    @property
+    def is_over(self) -> bool:
+        """Only the time limit may be undone. A cancel stands, and so does a site's preemption."""
+        return self.is_ending and not self.is_requeued and self.cause != Cause.TIMEOUT
+
 
 class ArrayTooLargeError(Exception):
     def __init__(self, limit: int) -> None:

@@ -33,6 +33,8 @@ def _describe(value: Any) -> Any:
         if not shape and isinstance(scalar := value.item(), int | float | str):
             return preview(scalar)
         return f"<{type(value).__name__} {tuple(shape)}>"
+    if getattr(type(value).__repr__, "__objclass__", None) is object:
+        return f"<{type(value).__name__}>"
     return preview(_repr.repr(value))
 
 
@@ -44,5 +46,10 @@ def function_name(function: Any) -> str:
 
 def describe_call(name: str, arguments: dict[str, Any]) -> str:
     """Such as `train, lr=0.3`."""
-    text = ", ".join([name, *(f"{key}={value!r}" for key, value in arguments.items())])
+    text = ", ".join([name, *(f"{key}={_as_typed(value)}" for key, value in arguments.items())])
     return str(preview(text))
+
+
+def _as_typed(shown: Any) -> str:
+    is_description = isinstance(shown, str) and shown.endswith((">", ")", "]", "}"))
+    return shown if is_description else repr(shown)

@@ -82,6 +82,7 @@ def body(path: str, manifest: Manifest, part: Part, launcher: str = "", settle: 
         "    unset jobkit_child",
         "  fi",
         *([] if _always_settles(manifest, part) else ["  ((jobkit_status)) || exit 0"]),
+        "  unset jobkit_stopped",
         "  jobkit_settle",
         "  ((++jobkit_round))",
         "done",

@@ -19,9 +19,14 @@ def verdict(
     """`was_dropped` says that an element left its array's queue without a trace."""
     cause, message = ENDED[answer.state], ""
     if promises_outcome(answer):
-        cause, message = Cause.LOST, "ended, but its outcome never showed in the folder"
+        cause, message = (
+            Cause.LOST,
+            "has no outcome in the folder, and no allocation is left to run it",
+        )
     elif logged == Cause.OUT_OF_MEMORY and answer.state in ("FAILED", GONE):
         cause = logged
+    elif answer.exit_status == status.DISK_FULL:
+        cause, message = Cause.LOST, "could not write to its folder: the disk or the quota is full"
     elif answer.exit_status == status.SETUP_FAILED:
         cause, message = Cause.START_FAILURE, "could not start: a setup line failed"
     elif answer.state == "FAILED" and not has_started:

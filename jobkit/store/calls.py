@@ -1,6 +1,7 @@
 """The calls of a submission, in one indexed file.
 
-Record 0 is what the calls share. Record i + 1 is call i: a JSON preview, then its payload.
+Record 0 is what the calls share. Record i + 1 is call i: a JSON preview, a reference to what
+it shares instead (or nothing), then its payload.
 The file ends with each record's offset, and then the offset of that index.
 """
 
@@ -14,7 +15,7 @@ import struct
 from typing import Any
 
 from jobkit.store import files
-from jobkit.store.payloads import Piece
+from jobkit.store.payloads import PayloadWriter, Piece, open_payload
 from jobkit.store.records import encode_json, join, split
 
 _CALLS = "calls"
@@ -44,8 +45,15 @@ class CallsWriter:
         """Write what the calls have in common. This comes first."""
         self._append(payload)
 
-    def add(self, preview: Any, payload: bytes) -> None:
-        self._append(join(encode_json(preview).encode(), payload))
+    def share_among_some(self, payload: bytes) -> bytes:
+        """Store what only some calls have in common, and give the reference for `add`."""
+        writer = PayloadWriter(self.put)
+        writer.write(payload)
+        writer.write(b"")  # so that nothing stays inline
+        return writer.finish()
+
+    def add(self, preview: Any, payload: bytes, shared: bytes = b"") -> None:
+        self._append(join(encode_json(preview).encode(), join(shared, payload)))
 
     def put(self, view: memoryview) -> Piece:
         digest = self._hash(view).hexdigest()[:32]
@@ -71,7 +79,7 @@ class CallsWriter:
             digest = self._hash("".join(self._stored).encode()).hexdigest()[:32]
             path = os.path.join(self._folder, _PIECES)
             borrowed = files.temporary_beside(path)
-            if self._borrow(digest, borrowed):
+            if self._borrow(digest, borrowed, os.path.getsize(path)):
                 os.rename(borrowed, path)
             else:
                 self._lend(digest, path)
@@ -90,7 +98,7 @@ class CallsWriter:
     def _put_blob(self, digest: str, view: memoryview) -> str:
         name = f"blob.{digest}"
         path = os.path.join(self._folder, name)
-        if not self._borrow(digest, path):
+        if not self._borrow(digest, path, len(view)):
             with self._create(name) as file:
                 file.write(view)
             self._lend(digest, path)
@@ -99,9 +107,12 @@ class CallsWriter:
     # Blobs are shared by hard links, so that each submission stays whole when another is deleted.
     # Where links between folders are refused, each simply keeps its own copy.
 
-    def _borrow(self, digest: str, path: str) -> bool:
+    def _borrow(self, digest: str, path: str, size: int) -> bool:
+        lent = os.path.join(self._blobs, digest)
         try:
-            os.link(os.path.join(self._blobs, digest), path)
+            if os.path.getsize(lent) != size:  # cut short by a crash
+                return False
+            os.link(lent, path)
         except OSError as error:
             return isinstance(error, FileExistsError)
         return True
@@ -116,8 +127,15 @@ def read_shared(folder: str) -> bytes:
     return _read_records(folder, 0, 1)[0]
 
 
-def read_payloads(folder: str, calls: range) -> list[bytes]:
-    return [split(record)[1] for record in _read_records(folder, calls.start + 1, len(calls))]
+def read_shared_among_some(folder: str, reference: bytes) -> bytes:
+    return open_payload(folder, reference).read()
+
+
+def read_payloads(folder: str, calls: range) -> list[tuple[bytes, bytes]]:
+    """For each call, a reference to what it shares if that is not record 0, and its payload."""
+    return [
+        split(split(record)[1]) for record in _read_records(folder, calls.start + 1, len(calls))
+    ]
 
 
 def read_previews(folder: str, calls: range) -> list[Any]:

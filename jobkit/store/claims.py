@@ -55,7 +55,7 @@ class Claims:
 
     def _claim(self, name: str, runs: list[tuple[int, int]]) -> bool:
         data = encode_json([self._attempt, runs]).encode()
-        return files.claim(os.path.join(self._folder, name), data)
+        return files.once_there_is_room(lambda: files.claim(os.path.join(self._folder, name), data))
 
     def _read(self, name: str) -> tuple[str, list[list[int]]]:
         path = os.path.join(self._folder, name)

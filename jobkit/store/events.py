@@ -96,7 +96,10 @@ class Events:
     def end(self, call: int, cause: Cause, entry: bytes) -> None:
         """Store an outcome. The first stands, except that it replaces what an observer inferred."""
         data = outcomes_frame([(call, cause, entry)])
-        if not files.claim(self.path("end", call), data, sync=True) and not self.has_ended(call):
+        is_first = files.once_there_is_room(
+            lambda: files.claim(self.path("end", call), data, sync=True)
+        )
+        if not is_first and not self.has_ended(call):
             files.publish(self.path("end", call), data, sync=True)
         self.submission.ring()
 
@@ -133,8 +136,9 @@ class RankReports:
 
     def add(self, name: str, entry: bytes) -> None:
         """The first under a name stands: of several failures, the first is the true one."""
-        os.makedirs(self._folder, exist_ok=True)
-        files.claim(os.path.join(self._folder, name), frame({}, entry))
+        files.once_there_is_room(lambda: os.makedirs(self._folder, exist_ok=True))
+        path = os.path.join(self._folder, name)
+        files.once_there_is_room(lambda: files.claim(path, frame({}, entry)))
 
     def is_over(self) -> bool:
         return self.FIRST in files.names(self._folder)

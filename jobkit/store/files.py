@@ -1,6 +1,7 @@
 """Writing that is safe on NFS and Lustre: whole files appear at once; claims have one winner."""
 
 import contextlib
+import errno
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ T = TypeVar("T")
 TEMPORARY_PREFIX = "."
 # How long a file written on one host may stay invisible to another, with a margin.
 VISIBILITY_S = 75.0
+_FULL_DISK_S = 600.0
 
 
 def token() -> str:
@@ -36,14 +38,8 @@ def publish(path: str, data: bytes, *, sync: bool = False) -> None:
 def publishing(path: str) -> Iterator[BinaryIO]:
     """A file that replaces `path`, durably, only if the block ends well."""
     staged = temporary_beside(path)
-    with open(staged, "xb", opener=private) as file:
-        try:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        except BaseException:
-            os.unlink(staged)
-            raise
+    with _staging(staged, sync=True) as file:
+        yield file
     os.rename(staged, path)
 
 
@@ -78,6 +74,22 @@ def once_visible(action: Callable[[], T]) -> T:
             time.sleep(0.2)
 
 
+def is_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def once_there_is_room(action: Callable[[], T]) -> T:
+    """Store finished work, giving someone a while to make room if the disk is full."""
+    deadline = time.monotonic() + _FULL_DISK_S
+    while True:
+        try:
+            return action()
+        except OSError as error:
+            if not is_full(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(1)
+
+
 def names(folder: str) -> list[str]:
     """The published files in a folder that may not exist yet."""
     try:
@@ -88,13 +100,20 @@ def names(folder: str) -> list[str]:
 
 def _stage(path: str, data: bytes, sync: bool) -> str:
     staged = temporary_beside(path)
-    with open(staged, "xb", opener=private) as file:
-        try:
-            file.write(data)
-            file.flush()
-            if sync:
-                os.fsync(file.fileno())
-        except OSError:
-            os.unlink(staged)
-            raise
+    with _staging(staged, sync) as file:
+        file.write(data)
     return staged
+
+
+@contextlib.contextmanager
+def _staging(staged: str, sync: bool) -> Iterator[BinaryIO]:
+    try:
+        with open(staged, "xb", opener=private) as file:
+            yield file
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(staged)
+        raise

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from functools import partial
 from typing import Any
 
 from jobkit.store import files
@@ -17,7 +18,7 @@ _SYNC_EVERY_S = 1.0
 class Journal:
     def __init__(self, events: Events, attempt: str, log_offset: int) -> None:
         self._submission = events.submission
-        self._file = open(events.path("journal", attempt), "xb", opener=files.private)  # noqa: SIM115
+        self._file = open(events.path("journal", attempt), "xb", 0, opener=files.private)  # noqa: SIM115
         self._outcomes: list[tuple[int, int, bytes]] = []
         self._running: dict[int, Report] = {}
         self._synced_at = time.monotonic()
@@ -46,8 +47,9 @@ class Journal:
         self._file.close()
 
     def _write(self, data: bytes) -> None:
-        self._file.write(data)
-        self._file.flush()
+        rest = memoryview(data)
+        while rest:
+            rest = rest[files.once_there_is_room(partial(self._file.write, rest)) :]
         self._unsynced = True
         self._submission.ring()
 

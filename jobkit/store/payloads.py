@@ -6,6 +6,7 @@ import io
 import json
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from jobkit.store import files
@@ -60,23 +61,29 @@ class Spill:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._name = f"values.{files.token()}"
-        self._file: io.BufferedWriter | None = None
+        self._descriptor: int | None = None
+        self._size = 0
 
     def put(self, view: memoryview) -> Piece:
-        if self._file is None:
+        piece = self._name, self._size, len(view)
+        while view:
+            view = view[files.once_there_is_room(partial(self._write, view)) :]
+        return piece
+
+    def _write(self, view: memoryview) -> int:
+        if self._descriptor is None:
             path = os.path.join(self._folder, self._name)
-            self._file = open(path, "ab", opener=files.private)  # noqa: SIM115 - see `sync`
-        offset = self._file.tell()
-        self._file.write(view)
-        return self._name, offset, len(view)
+            self._descriptor = files.private(path, os.O_WRONLY | os.O_CREAT)
+        count = os.pwrite(self._descriptor, view, self._size)
+        self._size += count
+        return count
 
     def sync(self) -> None:
         """Make the pieces durable and visible, before any record that names them."""
-        if self._file is not None:
-            file, self._file = self._file, None
-            with file:
-                file.flush()
-                os.fsync(file.fileno())
+        if self._descriptor is not None:
+            os.fsync(self._descriptor)
+            os.close(self._descriptor)
+            self._descriptor = None
 
 
 def open_payload(folder: str, payload: bytes) -> io.BytesIO | io.BufferedReader:

@@ -6,7 +6,8 @@ import contextlib
 import inspect
 import pickle
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
+from itertools import zip_longest
 from typing import Any
 
 from jobkit.errors import FailedSubmissionError
@@ -21,6 +22,7 @@ from jobkit.units import MIB, format_size
 _SCALARS = frozenset({int, float, bool, type(None)})
 _MATERIALISED = (list, tuple, range)
 _SHORT_TEXT = 256
+_MOST_GROUPS = 1000  # each holds a memo; past that, calls carry their own copies
 
 Row = tuple[Any, ...]
 
@@ -34,7 +36,6 @@ class Capture:
         self.function = ""
         self.carries_code = False
         self._limit = limit_mb * MIB
-        self._shared_size = 0
 
     def add(self, fn: Callable[..., Any], args: Row, kwargs: dict[str, Any]) -> None:
         """One call, with a function of its own. Its jobs have been substituted already."""
@@ -45,12 +46,11 @@ class Capture:
         shown = dict(zip(_argument_names(fn, len(args)), args, strict=True)) | kwargs
         self.writer.add((function_name(fn), {n: preview(v) for n, v in shown.items()}), payload)
 
-    def share(self, value: Any) -> Pickler:
-        """Store what all the calls have in common."""
+    def share(self, value: Any) -> dict[int, Any]:
+        """Store what all the calls have in common, and give the memo of its pickle."""
         payload, pickler = self._pickle(value)
-        self._shared_size = pickler.written.size
         self.writer.share(payload)
-        return pickler
+        return dict(pickler.memo.copy())
 
     def add_rows(
         self,
@@ -61,28 +61,46 @@ class Capture:
         """A call for each row of the columns. An object that they repeat is pickled once."""
         self.function = function_name(fn)
         at_once = are_materialised(columns)
-        repeated = [self.dependencies.substitute(value) for value in _repeated(columns)]
-        memo = self.share([fn, *repeated]).memo.copy()
-        if not at_once:  # an iterator may change an object before it yields it
-            memo = {id(value): memo[id(value)] for value in repeated if id(value) in memo}
+        repeated = _repeated(columns)
         names = _argument_names(fn, len(columns))
-        previews = {id(value): preview(value) for value in repeated}
+        previews = {key: preview(self.dependencies.substitute(v)) for key, v in repeated.items()}
+        # Each combination of repeated objects is pickled together, which keeps their links.
+        groups: dict[tuple[int, ...], tuple[bytes, dict[int, Any]]] = {}
+        alone = self.share([fn])
+        groups[()] = b"", alone if at_once else {}
         for row in zip(*columns, strict=False):
+            known = [previews.get(id(value)) for value in row] if repeated else []
             if _SCALARS.issuperset(map(type, row)) or all(map(_is_small, row)):
-                payload = inline(pickle.dumps(row, 5))
+                shared, payload = b"", inline(pickle.dumps(row, 5))
             else:
+                group = tuple(id(value) for value in row if id(value) in repeated)
+                if group not in groups and len(groups) < _MOST_GROUPS:
+                    groups[group] = self._share_among_some(
+                        fn, [repeated[k] for k in group], at_once
+                    )
+                shared, memo = groups.get(group, groups[()])
                 row = tuple(map(self.dependencies.substitute, row))
                 payload, _ = self._pickle(row, memo)
                 if not at_once:
                     self.dependencies.forget()
-            shown = [previews[id(v)] if id(v) in previews else preview(v) for v in row]
-            self.writer.add((self.function, dict(zip(names, shown, strict=False))), payload)
+            shown = [preview(v) if s is None else s for v, s in zip_longest(row, known)]
+            self.writer.add((self.function, dict(zip(names, shown, strict=True))), payload, shared)
             if on_row:
                 on_row(row)
 
+    def _share_among_some(
+        self, fn: Callable[..., Any], values: list[Any], at_once: bool
+    ) -> tuple[bytes, dict[int, Any]]:
+        values = [self.dependencies.substitute(value) for value in values]
+        payload, pickler = self._pickle([fn, *values])
+        memo = pickler.memo.copy()
+        if not at_once:  # an iterator may change what lies inside them before it yields it
+            memo = {id(value): memo[id(value)] for value in values if id(value) in memo}
+        return self.writer.share_among_some(payload), memo
+
     def _pickle(self, value: Any, memo: dict[int, Any] | None = None) -> tuple[bytes, Pickler]:
         def put(view: memoryview) -> Piece:
-            if self._shared_size + written.size > self._limit:
+            if written.size > self._limit:
                 raise FailedSubmissionError(
                     f"the pickled call is over {format_size(self._limit)}. Pass large data as a "
                     "file's path, or raise max_pickle_size_gb"
@@ -91,7 +109,6 @@ class Capture:
 
         written = PayloadWriter(put)
         pickler = _SharingPickler(written, memo) if memo else Pickler(written, protocol=5)
-        pickler.written = written
         pickler.dump(value)
         self.carries_code |= pickler.carries_code
         return written.finish(), pickler
@@ -128,14 +145,14 @@ def _is_small(value: Any) -> bool:
     return type(value) in _SCALARS or (type(value) is str and len(value) < _SHORT_TEXT)
 
 
-def _repeated(columns: Sequence[Iterable[Any]]) -> Iterator[Any]:
-    """Objects that every call, or most, would otherwise carry. Each call loads all of these."""
+def _repeated(columns: Sequence[Iterable[Any]]) -> dict[int, Any]:
+    """By id, the objects that lists and tuples hold more than once."""
+    repeated: dict[int, Any] = {}
     for column in columns:
-        if isinstance(column, list | tuple) and len(column) > 1:
-            ((commonest, count),) = Counter(map(id, column)).most_common(1)
-            value = next(value for value in column if id(value) == commonest)
-            if count == len(column) and not _is_small(value):
-                yield value
+        if isinstance(column, list | tuple) and not _SCALARS.issuperset(map(type, column)):
+            counts = Counter(map(id, column))
+            repeated |= {id(v): v for v in column if counts[id(v)] > 1 and not _is_small(v)}
+    return repeated
 
 
 def _argument_names(fn: Callable[..., Any], count: int) -> list[str]:

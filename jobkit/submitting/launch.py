@@ -6,6 +6,7 @@ import contextlib
 import time
 from collections import defaultdict
 
+from jobkit import control
 from jobkit.backend import ArrayTooLargeError, Backend, backend_for
 from jobkit.errors import FailedSubmissionError, QueueFullError, SchedulerError
 from jobkit.store.events import Events
@@ -94,6 +95,9 @@ class _Launcher:
         for root, submission_id, call in self._submission.upstream():
             calls[root, submission_id].append(call)
         trackers = {watcher.follow(Submission(*place)): own for place, own in calls.items()}
+        for tracker, own in trackers.items():
+            if tracker.backend != self._backend:  # a debug job runs only where it is asked for
+                control.run_on_demand(tracker, own)
         with watcher.lock:
             same = {t: own for t, own in trackers.items() if t.backend == self._backend}
             return [name for tracker, own in same.items() for name in tracker.holders(own)]

@@ -99,6 +99,10 @@ class Execution:
                 if os.getpid() != pid:
                     _end_forked_child(sys.exc_info()[1])
                 current.save = None
+            if current.uses_steps:
+                from jobkit.worker.stepping import session
+
+                session.finish(current)
             if self._flags[context.SAVED]:
                 raise context.Stopped  # it swallowed the stop, so its value is not the real one
             doing = "returned a value that cannot be stored:"

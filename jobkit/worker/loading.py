@@ -42,7 +42,7 @@ class StoredCalls:
     def __init__(self, submission: Submission) -> None:
         self.submission = submission
         self._origins: dict[str, StoredCalls] = {}
-        self._ahead: dict[int, bytes] = {}
+        self._ahead: dict[int, tuple[bytes, bytes]] = {}
 
     @cached_property
     def _shared(self) -> bytes:
@@ -60,11 +60,13 @@ class StoredCalls:
             return self._load_origin(index)
         if index not in self._ahead:
             self.read_ahead(range(index, index + 1))
-        unpickler = _CallUnpickler(open_payload(self.submission.path, self._ahead[index]))
+        folder, (reference, payload) = self.submission.path, self._ahead[index]
+        unpickler = _CallUnpickler(open_payload(folder, payload))
         if not self._shared:
             call: Call = unpickler.load()
             return call
-        unpickler.shared = pickle.Unpickler(open_payload(self.submission.path, self._shared))
+        shared = calls.read_shared_among_some(folder, reference) if reference else self._shared
+        unpickler.shared = pickle.Unpickler(open_payload(folder, shared))
         function = unpickler.shared.load()[0]
         return function, unpickler.load(), {}
 

@@ -161,7 +161,7 @@ class Supervisor:
         if self.terminated_at is None or now < self.terminated_at + _LAST_CHANCE_S:
             return False
         assert self.stopping_since is not None
-        deadline = self._assignment.deadline
+        deadline, lead = self._assignment.deadline, stops.lead_s(self._parameters)
         if deadline is None:
-            return self.terminated_at - self.stopping_since >= stops.lead_s(self._parameters)
-        return now > deadline
+            return self.terminated_at - self.stopping_since >= lead
+        return now > deadline - lead

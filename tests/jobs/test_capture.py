@@ -78,6 +78,20 @@ def test_two_megabytes_are_stored_once(debug, folder, big, way):
     assert jobs[19].result() == 19
 
 
+def test_an_object_that_some_calls_repeat_is_pickled_once(debug):
+    pickled = []
+
+    class Dataset:
+        def __reduce__(self):
+            pickled.append(self)
+            return str, (id(self),)
+
+    datasets = [Dataset(), Dataset()] * 50
+    sweep = debug.map_array(lambda data, config: data, datasets, [{"i": i} for i in range(100)])
+    assert pickled == datasets[:2]
+    assert sweep.results() == [str(id(dataset)) for dataset in datasets]
+
+
 def test_a_thousand_calls_take_few_files(debug, folder):
     debug.map_array(work.square, range(1000))
     assert _disk_use(folder)[1] < 10

@@ -268,7 +268,8 @@ def test_a_job_long_purged_from_the_controller(own_slurm, folder, run_script, ac
     cluster = own_slurm("MinJobAge=2", accounting=accounting)
     script = """
         import jobkit, os
-        print(jobkit.SlurmExecutor("logs").options(setup="ls /no/such").submit(int).job_id, flush=True)
+        job = jobkit.SlurmExecutor("logs").options(setup="ls /no/such").submit(int)
+        print(job.job_id, flush=True)
         os._exit(0)
     """
     job_id = run_script(script)
@@ -278,7 +279,7 @@ def test_a_job_long_purged_from_the_controller(own_slurm, folder, run_script, ac
 
 
 def test_a_refusal_names_its_cause_and_leaves_nothing(on_slurm, folder):
-    with pytest.raises(jobkit.FailedSubmissionError, match="(?i)invalid partition"):
+    with pytest.raises(jobkit.FailedSubmissionError, match=r"(?i)invalid partition"):
         on_slurm.options(partition="nowhere").submit(int)
     assert len(jobkit.open(folder)) == 0
 

@@ -81,7 +81,7 @@ def test_submitting_from_an_interactive_allocation(slurm, user):
     )
     script = """
         import subprocess, sys
-        subprocess.run(["salloc", "-Q", "-c2", "--mem=500", "srun", sys.executable, "inner.py"], check=True)
+        subprocess.check_call(["salloc", "-Qc2", "--mem=500", "srun", sys.executable, "inner.py"])
     """
     assert user.run_python(script) == "3"
 
@@ -158,7 +158,8 @@ def test_a_job_reopens_in_another_process(executor, folder, run_script):
     script = """
         import pickle, sys, jobkit
         folder, job_id, pickled = sys.argv[1:]
-        jobs = [jobkit.open(folder)[job_id], jobkit.SlurmJob(folder, job_id), pickle.loads(bytes.fromhex(pickled))]
+        jobs = [jobkit.open(folder)[job_id], jobkit.SlurmJob(folder, job_id)]
+        jobs.append(pickle.loads(bytes.fromhex(pickled)))
         print([job.result() for job in jobs], len(set(jobs)))
     """
     assert run_script(script, folder, job.job_id, pickle.dumps(job).hex()) == "[3, 3, 3] 1"

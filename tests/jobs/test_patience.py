@@ -117,7 +117,7 @@ def test_sbatch_times_out_after_the_job_was_accepted(
         f"""
         [[ -e {tmp_path}/first ]] && exec /usr/bin/sbatch "$@"
         /usr/bin/sbatch --hold "$@" > {tmp_path}/first
-        echo "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation" >&2
+        echo "sbatch: error: Socket timed out on send/recv operation" >&2
         exit 1
         """,
     )

@@ -43,7 +43,8 @@ _CELL = """
         return len(config.tags) * SCALE
     configs = [Config({"a", "b", str(i)}, numpy.arange(i)) for i in range(3)]
     try:
-        print(jobkit.LocalExecutor("logs").map_array(fit, configs, key="k", on_change=sys.argv[2]).results())
+        sweep = jobkit.LocalExecutor("logs").map_array(fit, configs, key="k", on_change=sys.argv[2])
+        print(sweep.results())
     except jobkit.CodeChangedError as error:
         print(error)
 """

@@ -25,7 +25,7 @@ def test_each_call_has_its_own_result_error_and_log(executor):
     assert sweep.failed == [sweep[50], sweep[70]]
     assert [sweep[x].result() for x in (0, 49, 51, 71, 2999)] == [0, 49, 51, 71, 2999]
     assert all(sweep[x].stdout() == f"out {x}\n" for x in (0, 50, 70, 71, 2999))
-    with pytest.raises(jobkit.JobCrashedError, match="\nerr 70$"):
+    with pytest.raises(jobkit.JobCrashedError, match=r"\nerr 70$"):
         sweep[70].result()
     assert sum(path.is_file() for path in executor.folder.rglob("*")) < 1100
 

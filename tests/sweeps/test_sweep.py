@@ -85,14 +85,14 @@ def test_cancel_and_timeouts(executor, tmp_path):
 
 def test_the_code_that_was_submitted_is_the_code_that_runs(executor, tmp_path, run_script):
     (tmp_path / "data.txt").write_text("data")
-    source = "import pathlib\ndef read(_):\n    return {!r}, pathlib.Path(__file__).with_name('data.txt').read_text()\n"
+    source = "def read(_):\n    return {!r}, open(__file__.replace('mine.py', 'data.txt')).read()"
     (tmp_path / "mine.py").write_text(source.format("old"))
     (tmp_path / "mine.new").write_text(source.format("edited"))
     script = """
         import os, sys, jobkit, mine
         executor = jobkit.AutoExecutor("logs", cluster=sys.argv[1])
         executor.update_parameters(setup="until [[ ! -e mine.new ]]; do sleep 0.05; done")
-        jobs = [executor.options(snapshot=snapshot).submit(mine.read, 0) for snapshot in (True, False)]
+        jobs = [executor.options(snapshot=on).submit(mine.read, 0) for on in (True, False)]
         failed = executor.submit(lambda: 1 / (mine.read(0)[0] == "edited"))
         os.rename("mine.new", "mine.py")
         failed.wait()

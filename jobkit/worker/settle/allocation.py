@@ -99,8 +99,7 @@ class Allocation:
         standing = self.standing
         if self._is_requeued or standing.is_requeued:
             return True
-        # Only the time limit may be undone. A cancel stands, and so does the site's preemption.
-        if standing.is_ending and standing.cause != Cause.TIMEOUT:
+        if standing.is_over:
             return False
         try:
             self.backend.requeue(self.assignment.allocation, revive=standing.is_ending, after=after)

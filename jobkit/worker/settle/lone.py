@@ -110,7 +110,7 @@ def _draw_another(allocation: Allocation, otherwise: int) -> int:
     if rest is None:
         return otherwise
     standing = allocation.standing if assignment.status else None
-    if standing and standing.cause == Cause.CANCELLED:
+    if standing and standing.is_over:
         return otherwise
     pool = claims.Claims(assignment.submission, assignment.attempt, rest.start)
     cancelled = assignment.submission.cancellations(set())
@@ -125,5 +125,6 @@ def _draw_another(allocation: Allocation, otherwise: int) -> int:
             kind=LATER, start=calls.start, stop=calls.stop, size=1, job=assignment.allocation
         )
     )
-    must_requeue = (standing and standing.cause) or assignment.is_half_spent
-    return status.UNSETTLED if must_requeue and allocation.requeue() else status.AGAIN
+    is_stopping = standing and standing.cause
+    is_requeued = (is_stopping or assignment.is_half_spent) and allocation.requeue()
+    return status.UNSETTLED if is_requeued or is_stopping else status.AGAIN

@@ -17,6 +17,8 @@ def settle(assignment: Assignment, *, through_shell: bool) -> int:
     for number in signal.pthread_sigmask(signal.SIG_BLOCK, ()):
         signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    if assignment.status == status.DISK_FULL:
+        return assignment.status
     assignment.open()
     if assignment.is_duplicate():
         return status.DONE

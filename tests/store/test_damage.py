@@ -1,0 +1,92 @@
+"""A folder that is torn, full, or from a newer jobkit."""
+
+import json
+import subprocess
+
+import hypothesis
+import hypothesis.strategies as st
+import pytest
+
+import jobkit
+from jobkit.store import frames
+from tests import work
+from tests.waiting import wait_until
+
+_COUNT = "import jobkit; print(jobkit.open('logs').sweeps()[0].wait().counts())"
+
+
+@hypothesis.given(st.lists(st.binary(max_size=40), min_size=1, max_size=4), st.data())
+def test_a_torn_file_reads_as_its_whole_frames(tmp_path_factory, bodies, data):
+    parts = [frames.frame({"n": number}, body) for number, body in enumerate(bodies)]
+    whole = b"".join(parts)
+    cut = data.draw(st.integers(0, len(whole)))
+    torn = whole[:cut] + data.draw(st.sampled_from([b"", bytes(len(whole) - cut)]))
+    path = tmp_path_factory.getbasetemp() / "frames"
+    path.write_bytes(torn)
+    intact = sum(torn.startswith(b"".join(parts[: n + 1])) for n in range(len(parts)))
+    assert [body.read() for _, body in frames.scan(str(path))] == bodies[:intact]
+
+
+@pytest.mark.parametrize(
+    ("packing", "pattern"), [({}, "end.1"), ({"workers": 1}, "journal.*")], ids=["lone", "packed"]
+)
+def test_a_torn_outcome_is_an_error_and_never_a_value(local, folder, run_script, packing, pattern):
+    local.map_array(bytes, [10, 9000], **packing).wait()
+    (record,) = folder.rglob(pattern)
+    wait_until(lambda: not packing or b"last" in record.read_bytes())
+    record.write_bytes(record.read_bytes()[:-4000])
+    assert "FAILED" in run_script(_COUNT)
+    retry = "import jobkit; print(*map(len, jobkit.open('logs').sweeps()[0].retry().results()))"
+    assert run_script(retry) == "10 9000"
+
+
+def test_a_folder_from_a_newer_version_is_refused(local, folder, run_script):
+    local.submit(int).wait()
+    (manifest,) = folder.rglob("manifest.json")
+    manifest.write_text(json.dumps({"format": 99, "something": "new"}))
+    script = """
+        import jobkit
+        try:
+            jobkit.open("logs").sweeps()
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "format 99" in run_script(script)
+
+
+@pytest.fixture
+def small_disk(cluster_host, folder):
+    folder.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", folder], check=True)
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def _fill(disk):
+    with pytest.raises(OSError, match="No space"), open(disk / "filler", "wb") as filler:
+        filler.write(bytes(4_000_000))
+
+
+@pytest.mark.parametrize("size", [9000, 500_000])
+@pytest.mark.parametrize("packing", [{}, {"workers": 1}], ids=["lone", "packed"])
+def test_a_result_waits_for_room_on_a_full_disk(small_disk, local, tmp_path, packing, size):
+    gate = work.Gate(tmp_path)
+    job = local.options(**packing).submit(lambda: bytes(size + gate()))
+    gate.await_entry()
+    _fill(small_disk)
+    gate.open()
+    with pytest.raises(TimeoutError):
+        job.wait(timeout=1.5)
+    (small_disk / "filler").unlink()
+    assert job.result() == bytes(size)
+
+
+def test_a_disk_that_is_full_from_the_start(small_disk, local, tmp_path):
+    waiting = local.options(setup=f"until [[ -e {tmp_path}/go ]]; do sleep 0.02; done").submit(int)
+    _fill(small_disk)
+    with pytest.raises(OSError, match="No space"):
+        local.submit(int)
+    (tmp_path / "go").touch()
+    with pytest.raises(jobkit.UncompletedJobError, match="disk or the quota is full"):
+        waiting.result()
+    assert len(jobkit.open(small_disk)) == 1
