@@ -13,6 +13,7 @@ __all__, __getattr__ = exports(
         "job": "DebugJob Job LocalJob SlurmJob",
         "sweep": "Sweep",
         "folder": "Folder open",
+        "groups.pool": "Pool",
         "helpers": "helpers",
         "placement": "NodeType PlacementGroup placement",
         "worker.environment": "JobEnvironment",

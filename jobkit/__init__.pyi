@@ -23,6 +23,7 @@ from jobkit.executor import LocalExecutor as LocalExecutor
 from jobkit.executor import SlurmExecutor as SlurmExecutor
 from jobkit.folder import Folder as Folder
 from jobkit.folder import open as open
+from jobkit.groups.pool import Pool as Pool
 from jobkit.job import DebugJob as DebugJob
 from jobkit.job import Job as Job
 from jobkit.job import LocalJob as LocalJob

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from jobkit.store.records import Cause, Part
+from jobkit.store.records import POOL_SITE, Cause, Part
 from jobkit.store.submission import Submission
 
 GONE = "GONE"  # not one of Slurm's: the scheduler answered, and does not know the id
@@ -35,6 +35,7 @@ class Answer(NamedTuple):
     signal: int = 0
     nodes: str = ""
     reason: str = ""
+    message: str = ""  # what to tell its calls, where the backend knows more than the state says
 
     @property
     def has_ended(self) -> bool:
@@ -107,6 +108,10 @@ class Backend(Protocol):
 
 
 def backend_for(name: str, site: str) -> Backend:
+    if site.startswith(POOL_SITE):
+        from jobkit.groups.pool_backend import PoolBackend
+
+        return PoolBackend(site, is_remote=name == "slurm")
     if name == "slurm":
         from jobkit.slurm.backend import Slurm
 

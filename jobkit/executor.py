@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, overload
 from jobkit import control
 from jobkit.backend import backend_for
 from jobkit.folder import absolute
-from jobkit.job import Job
+from jobkit.job import Job, handle
 from jobkit.parameters import Parameters
 from jobkit.parameters.value import BACKENDS
 from jobkit.slurm.presence import is_available
@@ -32,6 +32,10 @@ from jobkit.watcher import Followed, watcher
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from jobkit.groups.planning import ClusterPlan
+    from jobkit.groups.pool import Pool
+    from jobkit.placement import PlacementGroup
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -96,7 +100,7 @@ class Executor(futures.Executor):
 
     def script(self, calls: int = 1) -> str:
         """The script that this many calls would be submitted with. Nothing is written."""
-        target = self._target()
+        target = self._target().placed()
         submission = Submission.new(target.root)
         submission.manifest = target.manifest(submission.id, calls)
         workers = target.parameters.get("workers")
@@ -173,6 +177,31 @@ class Executor(futures.Executor):
             for fn in fns:
                 batch.add(fn, (), {})
             return self._as_sweep(batch.submit())
+
+    def plan(self, group: PlacementGroup) -> ClusterPlan:
+        """Where the group would go on the cluster as it is now. Nothing is submitted."""
+        from jobkit.groups import planning, submitting
+
+        target = submitting.with_group(self._target(), group)
+        return next(planning.plans(target.parameters, self.cluster, target.site, target.root))
+
+    def submit_group(self, group: PlacementGroup, callables: Iterable[Callable[[], R]]) -> Job[R]:
+        """Run a callable in each bundle, all at once, as one job with a rank for each."""
+        from jobkit.groups import submitting
+
+        tracker = submitting.submit(
+            submitting.with_group(self._target(), group), group, [*callables]
+        )
+        self._note(tracker)
+        return handle(tracker, 0)
+
+    def reserve(self, group: PlacementGroup, **parameters: Any) -> Pool:
+        """Hold the group as a warm pool, until its `with` block ends or `idle_min` pass unused."""
+        from jobkit.groups import pool, submitting
+
+        parent = self.options(**parameters)
+        target = submitting.with_group(parent._target(), group, is_pool=True)
+        return pool.Pool(parent, group, handle(submitting.submit(target, group, [], "pool"), 0))
 
     @contextlib.contextmanager
     def batch(self, allow_implicit_submissions: bool = False) -> Iterator[None]:

@@ -91,7 +91,12 @@ def body(path: str, manifest: Manifest, part: Part, launcher: str = "", settle: 
 
 
 def _always_settles(manifest: Manifest, part: Part) -> bool:
-    return manifest.ranks > 1 or part.kind == WORKERS or part.stop < manifest.calls
+    return (
+        manifest.ranks > 1
+        or manifest.is_group
+        or part.kind == WORKERS
+        or part.stop < manifest.calls
+    )
 
 
 def _user_lines(parameters: dict[str, Any], deafen: str) -> list[str]:

@@ -86,7 +86,8 @@ class Tracker:
         if self.ledger.is_running(call):
             return "RUNNING"
         is_undrawn = not allocation and call < self.ledger.accounted_for
-        is_queued = self.is_fresh or is_undrawn or self.ledger.has_started(call)
+        is_task = "pool" in self.submission.manifest.parameters
+        is_queued = self.is_fresh or is_undrawn or is_task or self.ledger.has_started(call)
         return "PENDING" if is_queued else UNKNOWN
 
     def count_live(self, calls: range) -> Counter[str]:

@@ -18,7 +18,9 @@ def verdict(
 ) -> Report:
     """`was_dropped` says that an element left its array's queue without a trace."""
     cause, message = ENDED[answer.state], ""
-    if promises_outcome(answer):
+    if answer.message:
+        message = answer.message
+    elif promises_outcome(answer):
         cause, message = (
             Cause.LOST,
             "has no outcome in the folder, and no allocation is left to run it",

@@ -9,14 +9,18 @@ import time
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from jobkit.backend import GONE, Answer, Backend
 from jobkit.errors import SchedulerError
 from jobkit.pacing import Schedule, look_interval
 from jobkit.store import bell
+from jobkit.store.choices import may_fall_back
 from jobkit.store.submission import Submission
 from jobkit.tracker import Tracker
+
+if TYPE_CHECKING:
+    from jobkit.groups.fallback import Fallback
 
 _AUDITS_PER_SECOND = 8
 _GLANCE_LASTS_S = 0.02
@@ -69,6 +73,8 @@ class Watcher:
         self._live: weakref.WeakSet[Followed] = weakref.WeakSet()
         self._bells: dict[str, _Bell] = {}
         self._schedules: dict[Backend, Schedule] = {}
+        # Held strongly: work must fall back even if nobody kept its handle.
+        self._fallbacks: dict[Followed, Fallback] = {}
         self._audits: deque[weakref.ref[Followed]] = deque()
         self._glanced_at = self._audited_at = self._active_at = 0.0
         self._start_afresh()
@@ -100,9 +106,16 @@ class Watcher:
     def _begin(self, tracker: Followed) -> None:
         if not tracker.ledger.is_complete:
             self._live.add(tracker)
+            self._arrange_fallback(tracker)
             backend = tracker.backend
             self._schedules.setdefault(backend, Schedule(backend.is_remote)).hasten()
             self.stir()
+
+    def _arrange_fallback(self, tracker: Followed) -> None:
+        if may_fall_back(tracker.submission.manifest) and tracker not in self._fallbacks:
+            from jobkit.groups.fallback import Fallback
+
+            self._fallbacks[tracker] = Fallback(tracker)
 
     def stir(self) -> None:
         """Look often for a while, because news is likely."""
@@ -184,7 +197,7 @@ class Watcher:
     def _run(self) -> None:
         while True:
             with self.lock:
-                if not self._live:
+                if not (self._live or self._fallbacks):
                     self._thread = None
                     self._schedules.clear()
                     self._bells.clear()
@@ -200,9 +213,17 @@ class Watcher:
     def _do_what_is_due(self) -> None:
         if time.monotonic() - self._audited_at > 1:
             self._audit()
+            self._fall_back()
         for backend, schedule in list(self._schedules.items()):
             if schedule.is_due:
                 self._ask(backend, thorough=schedule.wants_thorough)
+
+    def _fall_back(self) -> None:
+        with self.lock:
+            fallbacks = dict(self._fallbacks)
+            self._fallbacks = {t: f for t, f in fallbacks.items() if not t.ledger.is_complete}
+        for fallback in fallbacks.values():
+            fallback.advance()
 
     def _audit(self) -> None:
         """Read a few folders that did not ring, in case a ring was lost or came too early."""

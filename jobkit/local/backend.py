@@ -14,6 +14,8 @@ from jobkit.errors import FailedSubmissionError, SchedulerError
 from jobkit.local import connection, machine
 from jobkit.local.shell import PARENT_VARIABLE
 from jobkit.parameters import gpu_count
+from jobkit.placement.resources import CPU, GPU
+from jobkit.store.choices import choices_in
 from jobkit.store.records import WORKERS, Cause, Part
 from jobkit.store.submission import Submission
 from jobkit.variables import inheritable
@@ -46,6 +48,11 @@ class Local(NamedTuple):
         variables = inheritable() | {connection.FOLDER_VARIABLE: self._folder}
         if "cpus_per_task" in parameters and part.kind != WORKERS:
             variables.setdefault("OMP_NUM_THREADS", str(parameters["cpus_per_task"]))
+        cpus = parameters.get("cpus_per_task", 1) * submission.manifest.ranks
+        gpus = gpu_count(parameters) or len(parameters.get("visible_gpus", []))
+        if submission.manifest.is_group:
+            ((_, total),) = choices_in(parameters)[0].nodes
+            cpus, gpus = int(total.get(CPU, 1)), int(total.get(GPU, 0))
         request = {
             "submission": submission.path,
             "script": submission.save_script(part, self.script(submission, part)),
@@ -55,11 +62,11 @@ class Local(NamedTuple):
             "parent": os.environ.get(PARENT_VARIABLE),
             "after": after,
             "parallelism": part.size if part.kind == WORKERS else parameters["array_parallelism"],
-            "cpus": parameters.get("cpus_per_task", 1) * submission.manifest.ranks,
+            "cpus": cpus,
             "limit_s": parameters.get("time", 0) * 60,
             "lead_s": stops.lead_s(parameters),
             "warning": stops.warning_signal(parameters),
-            **_gpu_request(parameters),
+            **_gpu_request(gpus, parameters),
         }
         try:
             self._ask("start", part.allocations(), request)
@@ -98,9 +105,8 @@ class Local(NamedTuple):
         return connection.ask(self._folder, method, *arguments)
 
 
-def _gpu_request(parameters: dict[str, Any]) -> dict[str, Any]:
+def _gpu_request(wanted: int, parameters: dict[str, Any]) -> dict[str, Any]:
     chosen = [str(gpu) for gpu in parameters.get("visible_gpus", [])]
-    wanted = gpu_count(parameters) or len(chosen)
     usable = chosen or (machine.gpus() if wanted else [])
     if wanted > len(usable):
         message = f"the job asks for {wanted} GPUs, and runs with the {len(usable)} on this machine"

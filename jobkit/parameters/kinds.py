@@ -126,6 +126,34 @@ def share(value: Any) -> dict[str, float]:
     return amounts
 
 
+def amounts(value: Any) -> dict[str, float]:
+    return Resources.parse(value, "it").amounts()
+
+
+def patience(value: Any) -> float:
+    if not minutes(value):
+        raise ValueError("expected a time above 0")
+    return minutes(value)
+
+
+def priorities(value: Any) -> dict[str, int]:
+    if not (isinstance(value, Mapping) and value and all(type(v) is int for v in value.values())):
+        raise ValueError("expected a whole number for each partition: {'owned': 10, 'shared': 0}")
+    return {text(name): priority for name, priority in value.items()}
+
+
+def patterns(value: Any) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise ValueError("expected a pattern of features for each label: {'rack': 'rack*'}")
+    return {text(name): text(pattern) for name, pattern in value.items()}
+
+
+def dispatch_rule(value: Any) -> str:
+    if value not in ("cost", "random"):
+        raise ValueError("expected 'cost' or 'random'")
+    return str(value)
+
+
 def sbatch_options(value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError("expected a dict of sbatch options, such as {'nice': 10}")

@@ -11,10 +11,18 @@ from jobkit.units import MIB
 
 _EXCLUSIVE = [("mem", "mem_per_cpu", "mem_per_gpu"), ("cpus_per_task", "cpus_per_gpu")]
 _SPELLING = {"mem": "mem_gb", "time": "timeout_min"}
+# What bundles say instead, so that one executor serves plain jobs, groups and pools.
+_SHAPE = (
+    *("tasks_per_node", "ntasks", "cpus_per_task", "cpus_per_gpu", "workers", "each"),
+    *("gpus_per_node", "gpus_per_task", "gres", "mem_per_gpu"),
+)
+_MEMORY = ("mem", "mem_per_cpu", "max_mem")
+_PLACE = ("partitions", "start_within_min", "max_time")
 
 
 def reconcile(parameters: dict[str, Any], backend: str) -> dict[str, Any]:
     """Refuse what cannot be honoured, and fill in what follows from the rest."""
+    parameters = _for_bundles(parameters)
     if "workers" in parameters or "each" in parameters:
         parameters = _with_room_for_each(parameters)
     for name, spelling in _SPELLING.items():
@@ -28,13 +36,36 @@ def reconcile(parameters: dict[str, Any], backend: str) -> dict[str, Any]:
 
 
 def rank_count(parameters: dict[str, Any], backend: str) -> int:
+    if "group" in parameters:
+        return len(parameters["group"]["bundles"])
     if backend == "debug" or (backend == "slurm" and not parameters["use_srun"]):
         return 1
     evenly = parameters["nodes"] * parameters.get("tasks_per_node", 1)
     return int(parameters.get("ntasks", evenly))
 
 
+def _for_bundles(parameters: dict[str, Any]) -> dict[str, Any]:
+    if "pool" in parameters:
+        superseded = {*_SHAPE, *_MEMORY, *_PLACE}
+    elif "resources" in parameters or "bundle" in parameters:
+        raise ValueError(
+            "resources= and bundle= are for tasks in a pool. For a job, set them to None and "
+            "use cpus_per_task, gpus_per_node and mem_gb"
+        )
+    elif "group" in parameters:
+        if "nodelist" in parameters:
+            raise ValueError("a group's nodes are chosen by label_selectors; set nodelist=None")
+        names_memory = any(MEMORY in bundle for bundle in parameters["group"]["bundles"])
+        superseded = {*_SHAPE, *(_MEMORY if names_memory else ())}
+    else:
+        return parameters
+    kept = {name: value for name, value in parameters.items() if name not in superseded}
+    return kept | {"nodes": 1, "use_srun": True}
+
+
 def _for_slurm(parameters: dict[str, Any]) -> dict[str, Any]:
+    if "partition" in parameters and "partitions" in parameters:
+        raise ValueError("give partition or partitions, not both; set the other to None")
     for names in _EXCLUSIVE:
         given = [_SPELLING.get(name, name) for name in names if name in parameters]
         if len(given) > 1:

@@ -65,6 +65,16 @@ SECTIONS = {
         P("each", kinds.share, 'A packed call\'s share of its allocation. By default `{"CPU": 1}`.'),
         P("submit_wait_min", kinds.minutes, "How long to wait for room when a submit limit lets nothing in.", default=0),
     ],
+    "Placement": [
+        P("partitions", kinds.priorities, 'Partitions by priority, the highest tried first: `{"owned": 10, "shared": 0}`.'),
+        P("start_within_min", kinds.patience, "How long work may stay pending before it falls back on its next choice."),
+        P("feature_labels", kinds.patterns, 'Labels whose values are node features: `{"rack": "rack*"}`.'),
+        P("idle_min", kinds.minutes, "A pool is released after this long without a task. 0 is never.", default=10),
+        P("dispatch", kinds.dispatch_rule, 'How a pool picks a task\'s bundle: by `"cost"`, the default, or at `"random"`.'),
+        P("resources", kinds.amounts, 'What a task takes of its bundle in a pool. By default `{"CPU": 1}`.'),
+        P("bundle", kinds.count, "The bundle of a pool that a task runs in. By default, any."),
+        P("pool", kinds.text, "Set by `reserve`. `retry(pool=None)` runs failed tasks as jobs of their own."),
+    ],
     "Slurm only": [
         _slurm("partition", kinds.names, "One partition, or several."),
         _slurm("account", kinds.text, "The account to charge."),
@@ -90,6 +100,7 @@ SECTIONS = {
     ],
     "Local only": [
         P("visible_gpus", kinds.gpu_indices, "The GPUs that jobs may be given."),
+        P("node_resources", kinds.amounts, 'What groups may take this machine to have: `{"CPU": 16, "licence": 2}`.'),
     ],
 }
 # fmt: on

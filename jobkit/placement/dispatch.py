@@ -25,6 +25,10 @@ class Target:
     queued: int = 0
     idle_workers: int = 0
     recently_sent: int = 0
+    room: Resources | None = None  # What is free, less what was sent since; None if unreported.
+
+    def has_room(self, demand: Demand) -> bool:
+        return self.room is None or demand.resources.fits_in(self.room)
 
     @property
     def cost(self) -> int:
@@ -54,6 +58,10 @@ class Dispatcher:
         inputs = inputs or {}
         return Assignment(demand, inputs, self._send(demand, inputs, self._qualifying(demand)))
 
+    def has_room(self, demand: Demand) -> bool:
+        """Whether some target could start the task at once, as far as is known."""
+        return any(self.targets[bundle].has_room(demand) for bundle in self._qualifying(demand))
+
     def may_spill(self, assignment: Assignment) -> bool:
         """Once this is false, the target must keep the task however long it waits."""
         return assignment.hops < self._max_hops
@@ -68,10 +76,13 @@ class Dispatcher:
         bundle = self._send(assignment.demand, assignment.inputs, others or [assignment.bundle])
         return replace(assignment, bundle=bundle, hops=assignment.hops + 1)
 
-    def record_load(self, bundle: int, queued: int, idle_workers: int) -> None:
+    def record_load(
+        self, bundle: int, queued: int, idle_workers: int, room: Resources | None = None
+    ) -> None:
         """A target's own report, which accounts for what was sent to it before."""
         target = self.targets[bundle]
         target.queued, target.idle_workers, target.recently_sent = queued, idle_workers, 0
+        target.room = room
 
     def record_cached(self, bundle: int, inputs: Iterable[str]) -> None:
         """This bundle's node has read or written these inputs."""
@@ -92,7 +103,10 @@ class Dispatcher:
             bundle = self._random.choice(bundles)
         else:
             bundle = min(bundles, key=lambda i: self._drawbacks(self.targets[i], demand, inputs))
-        self.targets[bundle].recently_sent += 1
+        target = self.targets[bundle]
+        target.recently_sent += 1
+        if target.room is not None and target.has_room(demand):
+            target.room -= demand.resources
         return bundle
 
     def _drawbacks(
@@ -106,4 +120,4 @@ class Dispatcher:
             for name, size in inputs.items()
             if name in self._cached[target.node]
         )
-        return not is_ideal, target.cost, wastes_gpu, -cached_bytes
+        return not target.has_room(demand), not is_ideal, target.cost, wastes_gpu, -cached_bytes

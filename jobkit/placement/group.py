@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from jobkit.placement.labels import Selector
 from jobkit.placement.resources import Resources
@@ -51,6 +51,15 @@ class PlacementGroup:
             selectors=_parse_selectors(label_selectors, len(bundles)),
             topology_label=label,
         )
+
+    def arguments(self) -> dict[str, Any]:
+        """Plain values from which the constructor makes an equal group."""
+        within = {self.topology_label: "STRICT_PACK"} if self.topology_label else {}
+        return {
+            "bundles": [bundle.amounts() for bundle in self.bundles],
+            "label_selectors": [selector.entries() for selector in self.selectors],
+            "topology": {"node": self.strategy, **within},
+        }
 
     def __repr__(self) -> str:
         within = f" within one {self.topology_label}" if self.topology_label else ""

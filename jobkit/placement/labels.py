@@ -42,6 +42,10 @@ class Selector:
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(condition.holds(labels) for condition in self.conditions)
 
+    def entries(self) -> dict[str, str]:
+        """What `parse` reads back."""
+        return {each.key: str(each).partition("=")[2] for each in self.conditions}
+
     def __bool__(self) -> bool:
         return bool(self.conditions)
 

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Generic, TypeVar
 
 from jobkit.placement.budget import Budget, Grant
-from jobkit.placement.resources import GPU, Resources
+from jobkit.placement.resources import GPU, ONE, Resources
 from jobkit.placement.task import Demand
 
 Key = TypeVar("Key", bound=Hashable)
@@ -46,6 +46,17 @@ class Reservation(Generic[Key]):
             if not place or demand not in self._waiting:
                 hopeful.remove(demand)
         return started
+
+    def withdraw(self, key: Key) -> None:
+        """Take back a task that has not started."""
+        kept = {d: deque(e for e in queue if e[1] != key) for d, queue in self._waiting.items()}
+        self._waiting = {demand: queue for demand, queue in kept.items() if queue}
+
+    def room(self, bundle: int) -> Resources:
+        """The most that one more task could take. Fractions of different GPUs do not add up."""
+        budget = self._budgets[bundle]
+        gpus = budget.gpu_room.count(ONE) * ONE or max(budget.gpu_room, default=0)
+        return Resources({**budget.available.units, GPU: gpus})
 
     def finish(self, key: Key) -> None:
         bundle, grant = self._running.pop(key)

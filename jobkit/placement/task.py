@@ -8,6 +8,8 @@ from typing import NamedTuple
 from jobkit.placement.group import Amounts
 from jobkit.placement.resources import CPU, Resources
 
+DEFAULT_RESOURCES = {CPU: 1}
+
 
 class Demand(NamedTuple):
     resources: Resources
@@ -21,7 +23,7 @@ class Demand(NamedTuple):
         bundle: int | None = None,
     ) -> Demand:
         """Checked at submission, since a task that can never start would wait for ever."""
-        asked = Resources.parse({CPU: 1} if resources is None else resources)
+        asked = Resources.parse(DEFAULT_RESOURCES if resources is None else resources)
         if bundle is None:
             if not any(asked.fits_in(each) for each in bundles):
                 shapes = "; ".join(map(str, dict.fromkeys(bundles)))

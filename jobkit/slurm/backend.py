@@ -87,7 +87,7 @@ class Slurm(NamedTuple):
         ours = [name for name, row in rows.items() if row.identity.endswith(script)]
         if not ours:
             return None
-        job = min((name.partition("_")[0] for name in ours), key=int)
+        job = min((re.split("[_+]", name)[0] for name in ours), key=int)
         return part._replace(job=job, site=self.cluster)
 
     def poll(self, watched: Mapping[str, Watched], *, thorough: bool) -> dict[str, Answer]:
@@ -101,6 +101,15 @@ class Slurm(NamedTuple):
 
     def preempt(self, allocation: str) -> None:
         self._scontrol("requeue", "Incomplete", allocation)
+
+    def move(self, job: str, partitions: str) -> None:
+        """Have what is still pending of a job wait in other partitions."""
+        try:
+            self._scontrol("update", f"JobId={job}", f"Partition={partitions}")
+        except SchedulerError as error:
+            # Slurm lists the elements that have started, and moves the others.
+            if not re.search("no longer pending|already finished", str(error)):
+                raise
 
     def standing(self, allocation: str, restarts: int) -> Standing:
         return parse_standing(self._scontrol("--oneliner", "show", "job", allocation), restarts)

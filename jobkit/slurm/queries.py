@@ -23,6 +23,11 @@ class Row(NamedTuple):
     identity: str  # the job's name from sacct, its script from squeue
 
 
+def _allocations(printed: str) -> list[str]:
+    # A heterogeneous job goes by the id of its first component, which runs the script.
+    return ids.members(printed.removesuffix("+0"))
+
+
 def parse_sacct(text: str) -> dict[str, Row]:
     rows: dict[str, Row] = {}
     for printed, state, status, signal, nodes, name in _SACCT_ROW.findall(text):
@@ -30,7 +35,7 @@ def parse_sacct(text: str) -> dict[str, Row]:
         state = (state.split() or [UNKNOWN])[0].rstrip("+")
         nodes = "" if nodes == "None assigned" else nodes
         row = Row(Answer(state, int(status or 0), int(signal or 0), nodes), name)
-        for allocation in ids.members(printed):
+        for allocation in _allocations(printed):
             # An element's own row is newer than the range that once held it.
             if "[" not in printed or allocation not in rows:
                 rows[allocation] = row
@@ -44,7 +49,7 @@ def parse_squeue(text: str) -> dict[str, Row]:
         status, signal = divmod(int(code), 256) if code.isdigit() else (0, 0)
         reason = "" if reason == "None" else reason
         row = Row(Answer(state or UNKNOWN, status, signal, nodes, reason), script)
-        rows.update(dict.fromkeys(ids.members(printed), row))
+        rows.update(dict.fromkeys(_allocations(printed), row))
     return rows
 
 

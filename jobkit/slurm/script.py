@@ -9,11 +9,14 @@ from jobkit import script
 from jobkit.parameters import directives_of
 from jobkit.slurm import shell_proxy
 from jobkit.store import logs
+from jobkit.store.choices import choices_in
 from jobkit.store.records import WORKERS, Part
 from jobkit.store.submission import Submission
 from jobkit.worker import stops
 
 Options = dict[str, str | None]  # sbatch's long options; None for a bare flag
+
+_FIRST_COMPONENT_ONLY = ("dependency", "licenses", "mail-type", "mail-user", "output", "error")
 
 
 class Script(NamedTuple):
@@ -25,11 +28,18 @@ class Script(NamedTuple):
 def render(submission: Submission, part: Part) -> Script:
     manifest = submission.manifest
     parameters = part.grown(manifest.parameters)
+    # A choice says where to run. A group's may have several components, of which one leads.
+    first, *others = (
+        choices_in(parameters)[part.choice].components if "choices" in parameters else [{}]
+    )
     options = _options(submission, part, parameters)
+    shared = {name: value for name, value in options.items() if name not in _FIRST_COMPONENT_ONLY}
+    options |= first
     inline = {name: value for name, value in options.items() if _fits_a_directive(value)}
     lines = [
         "#!/bin/bash",
         *(_directive(name, value) for name, value in inline.items()),
+        *(line for component in others for line in _component(shared | component)),
         "",
         "jobkit_restarts=${SLURM_RESTART_COUNT:-0}",
         # One element's raw id equals the array's, and requeueing that id restarts every element.
@@ -40,7 +50,7 @@ def render(submission: Submission, part: Part) -> Script:
             submission.path,
             manifest,
             part,
-            _srun(parameters, manifest.ranks) if parameters["use_srun"] else "",
+            _srun(parameters, manifest.ranks, 1 + len(others)) if parameters["use_srun"] else "",
             _settle_through_shell(parameters) if "python" in parameters else "",
         ),
     ]
@@ -56,6 +66,8 @@ def _options(submission: Submission, part: Part, parameters: dict[str, Any]) -> 
     if lead := math.ceil(stops.lead_s(parameters)):
         recipient = "" if parameters["use_srun"] else "B:"
         options["signal"] = f"{recipient}{stops.warning_signal(parameters).name[3:]}@{lead}"
+    if parameters.get("is_pool"):
+        options["no-requeue"] = None
     if "no-requeue" not in options:
         options["requeue"] = None
     options.setdefault("open-mode", "append")
@@ -91,8 +103,19 @@ def _redirection(submission: Submission) -> list[str]:
     ]
 
 
-def _srun(parameters: dict[str, Any], ranks: int) -> str:
-    words = ["srun", "--export=ALL", f"--ntasks={ranks}"]
+def _component(options: Options) -> list[str]:
+    lines = (_directive(name, value) for name, value in options.items() if _fits_a_directive(value))
+    return ["#SBATCH hetjob", *lines]
+
+
+def _srun(parameters: dict[str, Any], ranks: int, components: int) -> str:
+    words = ["srun", "--export=ALL"]
+    if "group" in parameters:
+        # One process on each node, which shares all that the job has there among its bundles.
+        words += ["--ntasks-per-node=1", "--cpu-bind=none"]
+        words += [f"--het-group=0-{components - 1}"] if components > 1 else []
+    else:
+        words.append(f"--ntasks={ranks}")
     if ranks > 1:
         words += ["--kill-on-bad-exit=1", "--wait=0"]
     if "cpus_per_task" in parameters:

@@ -20,6 +20,7 @@ from jobkit.store.records import encode_json, join, split
 
 _CALLS = "calls"
 _PIECES = "pieces"
+_BLOB = "blob."
 _BLOB_SIZE = 1024 * 1024
 _OFFSET = struct.Struct("<Q")
 
@@ -96,7 +97,7 @@ class CallsWriter:
         return open(os.path.join(self._folder, name), "xb", opener=files.private)
 
     def _put_blob(self, digest: str, view: memoryview) -> str:
-        name = f"blob.{digest}"
+        name = _BLOB + digest
         path = os.path.join(self._folder, name)
         if not self._borrow(digest, path, len(view)):
             with self._create(name) as file:
@@ -121,6 +122,10 @@ class CallsWriter:
         with contextlib.suppress(OSError):
             os.makedirs(self._blobs, 0o700, exist_ok=True)
             os.link(path, os.path.join(self._blobs, digest))
+
+
+def blob_names(folder: str) -> list[str]:
+    return [name for name in os.listdir(folder) if name.startswith(_BLOB)]
 
 
 def read_shared(folder: str) -> bytes:

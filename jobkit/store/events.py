@@ -140,8 +140,11 @@ class RankReports:
         path = os.path.join(self._folder, name)
         files.once_there_is_room(lambda: files.claim(path, frame({}, entry)))
 
+    def has(self, name: str) -> bool:
+        return name in files.names(self._folder)
+
     def is_over(self) -> bool:
-        return self.FIRST in files.names(self._folder)
+        return self.has(self.FIRST)
 
     def read(self) -> dict[str, bytes]:
         entries = {}

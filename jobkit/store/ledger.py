@@ -133,8 +133,9 @@ class Ledger:
         self.parts[part.name] = part
         if part.kind != LATER:
             self._from_start.append(part)
-        elif part.level >= self._later.get(part.start, part).level:
-            self._later[part.start] = part
+        else:
+            known = self._later.get(part.start, part)
+            self._later[part.start] = max(part, known, key=lambda one: (one.level, one.choice))
 
     def conclude(self, calls: range | list[int], report: Report) -> None:
         """Give one outcome, in memory only, to those of `calls` that have none."""

@@ -84,6 +84,7 @@ class Part(NamedTuple):
     size: int = 1  # allocations; more than one make an array
     more_memory: int = 0  # how often the call's memory has been doubled
     more_time: int = 0
+    choice: int = 0  # how often a group has fallen back
     job: str = ""
     site: str = ""
     problem: str = ""
@@ -94,18 +95,19 @@ class Part(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.kind if self.kind == REST else f"{self.start}.{self.level}"
+        fallback = f".{self.choice}" if self.choice else ""
+        return self.kind if self.kind == REST else f"{self.start}.{self.level}{fallback}"
 
     @property
     def ticket(self) -> str:
         """What a script is told, so that it can file this receipt if the client did not live to."""
-        return "-".join(map(str, self[:6]))
+        return "-".join(map(str, self[:7]))
 
     @classmethod
     def from_ticket(cls, ticket: str) -> Part:
         kind, *numbers = ticket.split("-")
-        start, stop, size, more_memory, more_time = map(int, numbers)
-        return cls(kind, start, stop, size, more_memory, more_time)
+        start, stop, size, more_memory, more_time, choice = map(int, numbers)
+        return cls(kind, start, stop, size, more_memory, more_time, choice)
 
     def grown(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """The submission's parameters, with the memory and time that this part has grown to."""
@@ -128,6 +130,9 @@ WORKERS = "workers"  # packed: the allocations draw calls, several at a time
 REST = "rest"  # a limit refused these calls, so the accepted allocations draw them one by one
 LATER = "later"  # one call that got an allocation afterwards, by being drawn or by growing
 REFUSED = "refused"  # nothing will run these calls
+KEPT = "kept"  # a group has started, and so holds the receipt that its fallback would need
+
+POOL_SITE = "pool:"  # followed by the path of the pool's submission
 
 
 class Manifest(NamedTuple):
@@ -151,6 +156,11 @@ class Manifest(NamedTuple):
     has_upstream: bool = False
     has_origins: bool = False
     format: int = FORMAT
+
+    @property
+    def is_group(self) -> bool:
+        """Whether its one call has a rank, and a stored callable, for each bundle."""
+        return "group" in self.parameters
 
 
 def join(head: bytes, tail: bytes) -> bytes:

@@ -117,8 +117,15 @@ class Submission:
             return []
         return [(root, name, call) for root, name, call in self.load("upstream")]
 
-    def checkpoints(self, call: int) -> str:
-        return f"{self.path}/checkpoints/{call}"
+    def stored_inputs(self) -> dict[str, int | None]:
+        """The large arguments and the other jobs' results that the calls read, with known sizes."""
+        blobs = set(calls.blob_names(self.path)) - {self.manifest.sources}
+        results = dict.fromkeys(f"{name}_{call}" for _, name, call in self.upstream())
+        return results | {name: os.stat(self.file(name)).st_size for name in blobs}
+
+    def checkpoints(self, call: int, bundle: int | None = None) -> str:
+        folder = f"{self.path}/checkpoints/{call}"
+        return folder if bundle is None else f"{folder}/bundle.{bundle}"
 
     def calls_with_checkpoints(self) -> list[int]:
         return [int(name) for name in files.names(self.file("checkpoints"))]
@@ -133,9 +140,9 @@ class Submission:
         os.makedirs(self.file("checkpoints"), exist_ok=True)
         os.rename(source.checkpoints(old), self.checkpoints(call))
 
-    def saved_call(self, call: int) -> str:
+    def saved_call(self, call: int, bundle: int | None = None) -> str:
         """Where the `checkpoint` protocol keeps the call to run next."""
-        return f"{self.checkpoints(call)}/call"
+        return f"{self.checkpoints(call, bundle)}/call"
 
     def log_folder(self, job_id: str, rank: int) -> str:
         return logs.log_folder(self.root, self.manifest.logs, job_id, rank)

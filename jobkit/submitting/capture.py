@@ -37,14 +37,17 @@ class Capture:
         self.carries_code = False
         self._limit = limit_mb * MIB
 
-    def add(self, fn: Callable[..., Any], args: Row, kwargs: dict[str, Any]) -> None:
+    def add(
+        self, fn: Callable[..., Any], args: Row, kwargs: dict[str, Any], name: str = ""
+    ) -> None:
         """One call, with a function of its own. Its jobs have been substituted already."""
         payload, _ = self._pickle((fn, args, kwargs))
         if not self.function:
             self.writer.share(b"")
-        self.function = self.function or function_name(fn)
+        name = name or function_name(fn)
+        self.function = self.function or name
         shown = dict(zip(_argument_names(fn, len(args)), args, strict=True)) | kwargs
-        self.writer.add((function_name(fn), {n: preview(v) for n, v in shown.items()}), payload)
+        self.writer.add((name, {n: preview(v) for n, v in shown.items()}), payload)
 
     def share(self, value: Any) -> dict[int, Any]:
         """Store what all the calls have in common, and give the memo of its pickle."""

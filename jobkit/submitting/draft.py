@@ -15,7 +15,7 @@ from jobkit.calls.sources import freeze
 from jobkit.errors import FailedSubmissionError
 from jobkit.parameters.rules import rank_count
 from jobkit.store.events import Events
-from jobkit.store.records import Manifest
+from jobkit.store.records import POOL_SITE, Manifest
 from jobkit.store.submission import Submission
 from jobkit.submitting.capture import Capture
 from jobkit.submitting.launch import launch
@@ -38,7 +38,7 @@ class Target(NamedTuple):
             function=function,
             calls=calls,
             backend=self.backend,
-            site=self._site(),
+            site=self.site,
             parameters=self.parameters,
             ranks=rank_count(self.parameters, self.backend),
             logs=self.logs,
@@ -48,7 +48,27 @@ class Target(NamedTuple):
             path=path,
         )
 
-    def _site(self) -> str:
+    def placed(self) -> Target:
+        """With the choices of where to run, if there are any. What can never start raises here."""
+        parameters = {name: value for name, value in self.parameters.items() if name != "choices"}
+        has_tiers = self.backend == "slurm" and parameters.keys() & {
+            "partitions",
+            "start_within_min",
+        }
+        if "pool" in parameters:
+            from jobkit.groups.pool_backend import check_task
+
+            check_task(parameters)
+        elif "group" in parameters or has_tiers:
+            from jobkit.groups.planning import choose
+
+            parameters["choices"] = choose(parameters, self.backend, self.site, self.root)
+        return self._replace(parameters=parameters)
+
+    @property
+    def site(self) -> str:
+        if "pool" in self.parameters:
+            return POOL_SITE + str(self.parameters["pool"])
         if self.backend == "local":
             from jobkit.local.backend import this_site
 
@@ -61,8 +81,8 @@ class Draft(Capture):
     """As a context manager, it leaves nothing behind if its block fails before `commit`."""
 
     def __init__(self, target: Target) -> None:
+        self.target = target.placed()
         super().__init__(Submission.new(target.root), target.parameters["max_pickle_size"])
-        self.target = target
         self._is_committed = False
 
     def __enter__(self) -> Draft:
@@ -93,9 +113,9 @@ class Draft(Capture):
         self._is_committed = True
         return self.submission
 
-    def submit(self, *, is_lone: bool = False) -> Followed:
+    def submit(self, **fields: Any) -> Followed:
         """Commit and launch the calls, as a sweep of their own."""
-        submission = self.commit(is_lone=is_lone)
+        submission = self.commit(**fields)
         try:
             launch(submission)
         except FailedSubmissionError:

@@ -62,6 +62,10 @@ class JobEnvironment:
 
     @property
     def hostnames(self) -> list[str]:
+        if self._submission.manifest.is_group:
+            return list(dict.fromkeys(self.bundle_hosts))
+        if self.bundle_index is not None:  # a task in a pool has just the node that it runs on
+            return [self.bundle_hosts[self.bundle_index]]
         return hostlist.expand(self._slurm("JOB_NODELIST")) or [self.hostname]
 
     @property
@@ -70,6 +74,8 @@ class JobEnvironment:
 
     @property
     def node(self) -> int:
+        if self.bundle_index is not None:
+            return self.hostnames.index(self.bundle_hosts[self.bundle_index])
         return int(self._slurm("NODEID") or 0)
 
     @property
@@ -82,6 +88,8 @@ class JobEnvironment:
 
     @property
     def local_rank(self) -> int:
+        if self.bundle_index is not None:
+            return self.bundle_hosts[: self.global_rank].count(self.bundle_hosts[self.bundle_index])
         return int(self._slurm("LOCALID") or self.global_rank)
 
     @property
@@ -90,9 +98,33 @@ class JobEnvironment:
 
     @property
     def assigned_resources(self) -> dict[str, float]:
-        """This call's share of a packed allocation, or else the CPUs that its rank asked for."""
+        """This call's bundle, or its share of one or of a packed allocation, or else its CPUs."""
         cpus = self._submission.manifest.parameters.get("cpus_per_task", 1)
-        return dict(self._lease.resources or {"CPU": cpus})
+        return {"CPU": cpus} if self._lease.resources is None else dict(self._lease.resources)
+
+    @property
+    def bundle_index(self) -> int | None:
+        """The bundle that this runs in, or None outside a group or a pool."""
+        return self._lease.bundle
+
+    @property
+    def bundle_hosts(self) -> list[str]:
+        """The host of each bundle."""
+        return list(self._lease.hosts)
+
+    def publish_address(self, port: int, name: str = "", *, host: str | None = None) -> None:
+        """Tell the other bundles of a port that this one has bound, by default on its own host."""
+        from jobkit.worker.groups import rendezvous
+
+        rendezvous.publish(self._lease, port, name, host)
+
+    def wait_for_address(
+        self, bundle: int, name: str = "", *, timeout: float | None = 600
+    ) -> tuple[str, int]:
+        """The host and port that a bundle publishes. It raises if that bundle ends without."""
+        from jobkit.worker.groups import rendezvous
+
+        return rendezvous.wait_for(self._lease, bundle, name, timeout)
 
     @property
     def attempt(self) -> int:

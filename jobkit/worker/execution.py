@@ -48,6 +48,7 @@ class Execution:
         self.calls = StoredCalls(submission)
         self.error: BaseException | None = None  # from the last call, with its live frames
         self._submission = submission
+        self._is_group = submission.manifest.is_group
         self._flags = flags
         self._spill = Spill(submission.path)
         self._node = os.uname().nodename
@@ -82,15 +83,18 @@ class Execution:
 
     def _attempt(self, lease: Lease, index: int) -> tuple[tuple[Cause, Any, str, str], bytes]:
         os.environ[CALL_VARIABLE] = str(index)
-        folder = self._submission.checkpoints(index)
-        current = context.CallContext(folder, lease.attempt, lease.rank, lease.ranks, self._flags)
+        # The bundles of a group run different functions, so each saves as if it were alone.
+        bundle = lease.rank if self._is_group else None
+        rank, ranks = (0, 1) if self._is_group else (lease.rank, lease.ranks)
+        folder = self._submission.checkpoints(index, bundle)
+        current = context.CallContext(folder, lease.attempt, rank, ranks, self._flags)
         current.requeue_on_timeout = self._submission.manifest.parameters["requeue_on_timeout"]
         outer, pid = context.enter(current), os.getpid()
         doing = "could not be loaded:"
         try:
-            function, args, kwargs = self._load(lease, index)
+            function, args, kwargs = self._load(lease, index, bundle)
             if callable(getattr(function, "checkpoint", None)):
-                current.save = lambda: self._save(index, function.checkpoint, args, kwargs)  # type: ignore[attr-defined]
+                current.save = lambda: self._save(index, bundle, function.checkpoint, args, kwargs)  # type: ignore[attr-defined]
                 self._flags[context.RESUMABLE] = 1
             doing = "raised"
             try:
@@ -116,21 +120,23 @@ class Execution:
         finally:
             context.enter(outer)
 
-    def _load(self, lease: Lease, index: int) -> Call:
+    def _load(self, lease: Lease, index: int, bundle: int | None) -> Call:
         if lease.number or self._submission.manifest.has_origins:
             try:
-                with open(self._submission.saved_call(index), "rb") as file:
+                with open(self._submission.saved_call(index, bundle), "rb") as file:
                     saved: Call = pickle.load(file)
                     return saved
             except FileNotFoundError as error:
-                if error.filename != self._submission.saved_call(index):
+                if error.filename != self._submission.saved_call(index, bundle):
                     raise
-        return self.calls.load(index)
+        return self.calls.load(index, bundle or 0)
 
-    def _save(self, index: int, checkpoint: Callable[..., Any], args: Any, kwargs: Any) -> None:
+    def _save(
+        self, index: int, bundle: int | None, checkpoint: Callable[..., Any], args: Any, kwargs: Any
+    ) -> None:
         from jobkit.worker.protocol import save_call
 
-        if not save_call(self._submission.saved_call(index), checkpoint, args, kwargs):
+        if not save_call(self._submission.saved_call(index, bundle), checkpoint, args, kwargs):
             self._flags[context.DECLINED] = 1
 
     def _failure(

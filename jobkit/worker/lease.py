@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from jobkit.store.records import Cause
@@ -29,6 +30,10 @@ class Lease(NamedTuple):
     deadline: float | None = None
     shared_log: str = ""
     resources: dict[str, float] | None = None
+    has_own_log: bool = False  # the runner serves other calls too, and must turn to this one's
+    bundle: int | None = None
+    hosts: Sequence[str] = ()  # of each bundle
+    addresses: str = ""  # the folder in which bundles publish theirs
 
 
 class Outcome(NamedTuple):

@@ -21,6 +21,8 @@ def load(submission: Submission, payload: bytes) -> Any:
 
 
 def join_ranks(payloads: list[bytes]) -> bytes:
+    if len(payloads) == 1:
+        return payloads[0]
     return join(encode_json([len(payload) for payload in payloads]).encode(), b"".join(payloads))
 
 
@@ -55,9 +57,10 @@ class StoredCalls:
             )
             self._ahead = dict(zip(indices, payloads, strict=True))
 
-    def load(self, index: int) -> Call:
+    def load(self, index: int, bundle: int = 0) -> Call:
         if self.submission.manifest.has_origins:
-            return self._load_origin(index)
+            return self._load_origin(index, bundle)
+        index += bundle  # a group has one call, and a record for each bundle
         if index not in self._ahead:
             self.read_ahead(range(index, index + 1))
         folder, (reference, payload) = self.submission.path, self._ahead[index]
@@ -79,9 +82,9 @@ class StoredCalls:
         shared = load(self.submission, self._shared)
         return shared if has_origins else shared[0]  # type: ignore[no-any-return]
 
-    def _load_origin(self, index: int) -> Call:
+    def _load_origin(self, index: int, bundle: int) -> Call:
         origin, original = self._origin(index)
-        function, args, kwargs = origin.load(original)
+        function, args, kwargs = origin.load(original, bundle)
         return load(self.submission, self._shared) if self._shared else function, args, kwargs
 
     def _origin(self, index: int) -> tuple[StoredCalls, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 
 from jobkit.store import logs
 from jobkit.store.events import RankReports
@@ -19,7 +20,10 @@ _CANCEL_POLL_S = 1.0
 _BRIEFLY_S = 1.0
 
 
-def run_lone(assignment: Assignment, rank: int) -> int:
+def run_lone(
+    assignment: Assignment, rank: int, seat: Callable[[Lease], Lease] | None = None
+) -> int:
+    """`seat` adds to the lease what a bundle of a group is told."""
     submission, call = assignment.submission, assignment.call
     if not assignment.is_first_round and assignment.events.has_ended(call):
         return status.DONE
@@ -41,7 +45,7 @@ def run_lone(assignment: Assignment, rank: int) -> int:
     if rank == 0:
         _record_start(assignment)
     runner = supervisor.start_runner()
-    runner.give(lease)
+    runner.give(seat(lease) if seat else lease)
     # An allocation that draws calls is not cancelled with one of them, so it has to look.
     poll = _CANCEL_POLL_S if assignment.may_draw else None
     while not (outcomes := supervisor.wait(poll)):
@@ -87,7 +91,10 @@ def _finish(
     if cause == Cause.EXCEPTION and not alone:
         time.sleep(_PEERS_FIRST_S)
     # A bad exit ends the other ranks, which must not happen while they still save their parts.
-    stops_with_peers = cause == Cause.STOPPED and not (alone or runner.flags[context.LEAVES_ALONE])
+    leaves_alone = bool(runner.flags[context.LEAVES_ALONE])
+    if assignment.submission.manifest.is_group:  # its peers stop only if they were signalled too
+        leaves_alone = supervisor.stopping_since is None
+    stops_with_peers = cause == Cause.STOPPED and not (alone or leaves_alone)
     is_orderly = cause == Cause.COMPLETED or stops_with_peers
     assignment.reports.add(str(rank) if is_orderly else RankReports.FIRST, entry)
     supervisor.dismiss(EXIT_HANDLERS_S if cause == Cause.COMPLETED else _BRIEFLY_S)

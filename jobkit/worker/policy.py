@@ -32,7 +32,8 @@ def decide(
     """`parameters` are those that the attempt ran with, after any growth."""
     used = sum(other.counted and other.cause == report.cause for other in earlier)
     counted = report._replace(counted=True)
-    if report.message == DECLINED:
+    # A pool has no state to resume: its tasks fail with its cause, and can be retried.
+    if report.message == DECLINED or parameters.get("is_pool"):
         return Decision(Action.END, report)
     match report.cause:
         case Cause.PREEMPTED | Cause.REQUEUED | Cause.NODE_FAILURE:

@@ -17,10 +17,11 @@ def run(assignment: Assignment) -> int:
         say("another allocation holds these calls, so this one ends")
         return status.DONE
     if problem := _unfit(assignment):
-        say(problem)
-        report = assignment.report(Cause.START_FAILURE, f"could not start: {problem}")
-        assignment.reports.add(RankReports.FIRST, report.entry())
-        return status.UNSETTLED
+        return fail_to_start(assignment, problem)
+    if assignment.submission.manifest.is_group:
+        from jobkit.worker.groups.node import run_node
+
+        return run_node(assignment)
     if assignment.part.kind == WORKERS:
         from jobkit.worker.packed import PackedWorker
 
@@ -33,6 +34,13 @@ def run(assignment: Assignment) -> int:
     from jobkit.worker.ranks import fork_ranks
 
     return fork_ranks(range(ranks), lambda rank: run_lone(assignment, rank))
+
+
+def fail_to_start(assignment: Assignment, problem: str) -> int:
+    say(problem)
+    report = assignment.report(Cause.START_FAILURE, f"could not start: {problem}")
+    assignment.reports.add(RankReports.FIRST, report.entry())
+    return status.UNSETTLED
 
 
 def _under_srun(assignment: Assignment) -> bool:
@@ -48,6 +56,6 @@ def _unfit(assignment: Assignment) -> str | None:
             "Use the same version, or move the function into a module that the job can import"
         )
     started = int(os.environ.get("SLURM_STEP_NUM_TASKS", manifest.ranks))
-    if _under_srun(assignment) and started != manifest.ranks:
+    if _under_srun(assignment) and started != manifest.ranks and not manifest.is_group:
         return f"srun started {started} ranks, not {manifest.ranks}. Set them with tasks_per_node"
     return None

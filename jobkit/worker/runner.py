@@ -38,6 +38,8 @@ def serve(
     keeps_own_checkpoints = int(stops.passes_warning_on(manifest.parameters))
     while lease := pickle.load(leases):
         announce(lease)
+        if lease.has_own_log:
+            execution = _turn_to(lease, flags)
         execution.calls.read_ahead(lease.calls)
         give_back_at = time.monotonic() + _LEASE_S
         index = lease.calls.start
@@ -53,6 +55,18 @@ def serve(
                 break
         _send(reports, index, Cause.NONE, b"")
     wind_down()
+
+
+def _turn_to(lease: Lease, flags: mmap.mmap) -> Execution:
+    """In a pool, each lease may be of another submission."""
+    submission = Submission.at(lease.submission)
+    output.flush()
+    output.redirect(*(submission.log(lease.job_id, 0, stream) for stream in ("out", "err")))
+    if submission.manifest.has_upstream:
+        from jobkit.worker import upstream
+
+        upstream.forget()
+    return Execution(submission, flags)
 
 
 def announce(lease: Lease) -> None:

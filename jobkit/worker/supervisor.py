@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable
 
 from jobkit.store.records import Cause, Report, split
+from jobkit.store.submission import Submission
 from jobkit.worker import context, stops
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.lease import Outcome
@@ -44,9 +45,11 @@ class Supervisor:
             signal.signal(number, lambda *_: None)  # the wakeup pipe says which
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
-    def start_runner(self, prepare: Callable[[], None] = lambda: None) -> Runner:
+    def start_runner(
+        self, prepare: Callable[[], None] = lambda: None, submission: Submission | None = None
+    ) -> Runner:
         inherited = [self._signals, *(d for runner in self.runners for d in runner.descriptors)]
-        self.runners.append(Runner(self._assignment.submission, prepare, inherited))
+        self.runners.append(Runner(submission or self._assignment.submission, prepare, inherited))
         return self.runners[-1]
 
     def wait(self, timeout: float | None) -> list[tuple[Runner, Outcome]]:

@@ -19,7 +19,7 @@ def await_upstream(allocation: Allocation) -> int:
     """The scheduler's dependency only delays the start: a requeue or a retry slips past it."""
     trackers: dict[tuple[str, str], Tracker] = {}
     pause = 0.5
-    while unfinished := _unfinished(allocation.assignment.submission, trackers):
+    while unfinished := unfinished_upstream(allocation.assignment.submission, trackers):
         holders = []
         for tracker, calls in unfinished.items():
             with contextlib.suppress(SchedulerError):
@@ -31,13 +31,13 @@ def await_upstream(allocation: Allocation) -> int:
             return status.UNSETTLED
         if allocation.standing.is_ending:
             return status.UNSETTLED
-        if _unfinished(allocation.assignment.submission, trackers):
+        if unfinished_upstream(allocation.assignment.submission, trackers):
             time.sleep(pause)
             pause = min(pause * 2, 30)
     return status.AGAIN
 
 
-def _unfinished(
+def unfinished_upstream(
     submission: Submission, trackers: dict[tuple[str, str], Tracker]
 ) -> dict[Tracker, list[int]]:
     forget()

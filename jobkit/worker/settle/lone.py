@@ -28,6 +28,7 @@ def settle_lone(allocation: Allocation) -> int:
         return _draw_another(allocation, status.DONE)
 
     stopped = sorted(name for name, report in reports.items() if report.cause == Cause.STOPPED)
+    stopped.sort(key=lambda name: not reports[name].resumable)  # a group resumes if any bundle can
     # A rank that fails after another has saved and left has only lost its peer.
     # SIGTERM says less, because that is also how the others are ended after a failure.
     left = [name for name in stopped if reports[name].message != TERMINATED]

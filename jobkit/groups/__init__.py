@@ -1,0 +1,1 @@
+"""The client's side of placement: planning on a live cluster, groups, pools and fallback."""

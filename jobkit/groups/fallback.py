@@ -1,0 +1,114 @@
+"""Moving work that has not started within `start_within_min` on to its next choice.
+
+A plain job keeps its id: Slurm moves it to other partitions, and refuses once it has started.
+A group may change shape, so it is submitted again. The receipt for the next choice has one
+winner, which is either the new allocation or the old one as it starts.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+
+from jobkit.backend import Watched
+from jobkit.errors import FailedSubmissionError, SchedulerError
+from jobkit.placement import Failures
+from jobkit.slurm.backend import Slurm
+from jobkit.store import choices
+from jobkit.store.records import KEPT, LATER, Part
+from jobkit.tracker import Tracker
+
+# The job waits for reasons of its own, and would wait just as long anywhere else.
+_NOT_THE_PARTITIONS_FAULT = ("Dependency", "BeginTime", "JobHeld", "JobArrayTaskLimit")
+_ASK_AGAIN_S = 30.0
+
+
+class Fallback:
+    def __init__(self, tracker: Tracker) -> None:
+        manifest = tracker.submission.manifest
+        self.tracker = tracker
+        self._choices = choices.choices_in(manifest.parameters)
+        self._patience_s: float = manifest.parameters["start_within_min"] * 60
+        self._due: dict[str, float] = {}  # by job, on this process's monotonic clock
+        self._staying: set[str] = set()  # jobs that have started, or have nowhere else to go
+        self._has_noted_start = False
+        if manifest.client[0] == os.uname().nodename and not manifest.has_upstream:
+            first = tracker.ledger.parts.get("0.0")
+            if first and not self._choice_of(first):
+                waited = time.time() - manifest.created
+                self._due[first.job] = time.monotonic() + self._patience_s - waited
+
+    def advance(self) -> None:
+        """Cheap unless some job's time has come."""
+        ledger, now = self.tracker.ledger, time.monotonic()
+        for part in self._current_parts():
+            if not self._has_noted_start and (ledger.has_started(part.start) or ledger.journals):
+                self._has_noted_start = True
+                self._record(self._choice_of(part), has_started=True)
+            if part.job in self._staying or ledger.is_complete:
+                continue
+            if now >= self._due.setdefault(part.job, now + self._patience_s):
+                self._due[part.job] = now + min(self._patience_s, _ASK_AGAIN_S)
+                with contextlib.suppress(SchedulerError, FailedSubmissionError):
+                    self._give_up_on(part)
+
+    def _current_parts(self) -> list[Part]:
+        ledger = self.tracker.ledger
+        is_group = ledger.submission.manifest.is_group
+        parts = [ledger.part_of(0)] if is_group else list(ledger.parts.values())
+        # An array's element that has drawn another call is running, and needs no help.
+        return [part for part in parts if part and part.job and "_" not in part.job]
+
+    def _choice_of(self, part: Part) -> int:
+        return part.choice or choices.moved_to(self.tracker.submission, part.job)
+
+    def _give_up_on(self, part: Part) -> None:
+        submission, slurm = self.tracker.submission, self.tracker.backend
+        assert isinstance(slurm, Slurm)
+        watched = dict.fromkeys(part.allocations(), Watched.of(submission))
+        answers = slurm.poll(watched, thorough=True)
+        pending = {name: a for name, a in answers.items() if a.state == "PENDING"}
+        if not pending:
+            self._staying.add(part.job)
+            return
+        if all(a.reason.startswith(_NOT_THE_PARTITIONS_FAULT) for a in pending.values()):
+            self._due[part.job] = time.monotonic() + self._patience_s
+            return
+        choice = self._choice_of(part)
+        self._record(choice, has_started=False)
+        if choice + 1 == len(self._choices):
+            self._staying.add(part.job)
+        elif submission.manifest.is_group:
+            self._replace(slurm, part)
+        else:
+            slurm.move(part.job, self._choices[choice + 1].components[0]["partition"])
+            choices.note_move(submission, part.job, choice + 1)
+            self._due[part.job] = time.monotonic() + self._patience_s
+
+    def _replace(self, slurm: Slurm, old: Part) -> None:
+        events = self.tracker.ledger.events
+        wanted = old._replace(kind=LATER, choice=old.choice + 1, job="")
+        winner = events.part(wanted.name)
+        if winner is None:
+            # The old one is cancelled last, so that a client that dies here has lost nothing.
+            new = slurm.start(self.tracker.submission, wanted, [])
+            winner = events.claim_part(new)
+            if winner.job != new.job or self.tracker.submission.cancellations(set()):
+                slurm.cancel([new.job])
+        if winner.kind == KEPT:
+            self._staying.add(old.job)
+        else:
+            slurm.cancel([old.job])
+
+    def _record(self, choice: int, *, has_started: bool) -> None:
+        root = self.tracker.submission.root
+        before = choices.read_failures(root)
+        failures = Failures(dict(before))
+        for name in self._choices[choice].node_types:
+            if has_started:
+                failures.record_success(name)
+            else:
+                failures.record_failure(name, time.time())
+        if failures.times != before:
+            choices.write_failures(root, failures.times)

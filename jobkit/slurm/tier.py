@@ -1,0 +1,59 @@
+"""Partitions of equal priority, seen as the node types that a plan may use. Pure."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from jobkit.placement import NodeType
+from jobkit.placement.labels import Selector
+from jobkit.placement.resources import CPU, GPU, MEMORY
+from jobkit.slurm.inventory import GPU_LABEL, PARTITION_LABEL, Inventory, Node
+from jobkit.units import MIB
+
+
+class Tier:
+    """`are_alternatives` says that the user named the partitions, so a job may queue in all."""
+
+    def __init__(
+        self,
+        inventory: Inventory,
+        partitions: Sequence[str],
+        selectors: Sequence[Selector],
+        priority: int = 0,
+        *,
+        are_alternatives: bool = True,
+    ) -> None:
+        self.inventory = inventory
+        self.partitions = [name for name in partitions if not inventory.closed[name]]
+        self.are_alternatives = are_alternatives
+        self.hosts: dict[str, list[Node]] = defaultdict(list)  # by node type
+        distinct = set(selectors)
+        for node in inventory.nodes:
+            own = [name for name in self.partitions if name in node.partitions]
+            if own and node.is_usable:
+                # A node in several partitions must count once: under the one that is most wanted.
+                best = max(own, key=lambda p: sum(s.matches(labels_of(node, p)) for s in distinct))
+                self.hosts[_type_name(node, best)].append(node)
+        self.node_types = [
+            NodeType(name, n.resources, labels_of(n, name.split("/")[0]), len(others) + 1, priority)
+            for name, (n, *others) in self.hosts.items()
+        ]
+
+    def types_of(self, hosts: set[str]) -> list[str]:
+        return [name for name, nodes in self.hosts.items() if any(n.name in hosts for n in nodes)]
+
+
+def labels_of(node: Node, partition: str) -> dict[str, str]:
+    return node.labels | {PARTITION_LABEL: partition}
+
+
+def _type_name(node: Node, partition: str) -> str:
+    """Such as `main/8cpu-32000M-2xa100-rack2`. Failures are remembered under it."""
+    amounts = node.resources.amounts()
+    words = [f"{amounts.pop(CPU, 0)}cpu", f"{amounts.pop(MEMORY, 0) // MIB}M"]
+    gpu = node.labels.get(GPU_LABEL, "true")
+    if GPU in amounts:
+        words.append(f"{amounts.pop(GPU)}x{'gpu' if gpu == 'true' else gpu}")
+    words += [f"{amount}x{name}" for name, amount in amounts.items()]
+    return f"{partition}/" + "-".join([*words, *(f for f in node.features if f != gpu)])

@@ -1,0 +1,95 @@
+"""Falling back from a full partition. Each test has a cluster of its own to fill."""
+
+from functools import partial
+
+import pytest
+
+import jobkit
+from jobkit import PlacementGroup
+from jobkit.groups.fallback import Fallback
+from jobkit.slurm.backend import Slurm
+from jobkit.store.choices import read_failures
+from tests.groups.work import hold, note_run
+from tests.waiting import wait_until
+
+GROUP = PlacementGroup([{"CPU": 1}] * 2)
+
+
+@pytest.fixture
+def cluster(own_slurm):
+    partitions = ("PartitionName=owned Nodes=cpu1", "PartitionName=shared Nodes=gpu1")
+    return own_slurm(*partitions, accounting=False)
+
+
+@pytest.fixture
+def blocker(cluster):
+    job = cluster.sbatch("sleep 300", "--partition=owned", "--exclusive")
+    cluster.wait_for_state(job, "RUNNING")
+    return job
+
+
+@pytest.fixture
+def executor(cluster, folder):
+    return jobkit.AutoExecutor(folder, partitions={"owned": 10, "shared": 0}, start_within_min=0.05)
+
+
+def test_jobs_sweeps_and_groups_fall_back_and_run_once(cluster, blocker, executor, tmp_path):
+    runs = tmp_path / "runs"
+    job = executor.submit(note_run, runs)
+    sweep = executor.map_array(note_run, [runs] * 2)
+    packed = executor.map_array(note_run, [runs] * 2, workers=1)
+    group = executor.submit_group(GROUP, [partial(note_run, runs)] * 2)
+    ids = [job.job_id, group.job_id]
+    seats = [job.result(90), *sweep.results(90), *packed.results(90), *group.results(90)]
+    assert {(each.partition, each.host) for each in seats} == {("shared", "gpu1")}
+    assert [job.job_id, group.job_id] == ids
+    assert group.task(1).stdout() == "in bundle 1\n"
+    wait_until(lambda: cluster.run("squeue", "-h", "-o%i") == blocker)
+    assert runs.read_text() == "ran\n" * 7
+
+    root = str(executor.folder)
+    assert [name.partition("/")[0] for name in read_failures(root)] == ["owned"]
+    assert executor.plan(GROUP).health.popitem()[1].recovery < 1
+    cluster.run("scancel", blocker)
+    assert executor.options(start_within_min=5).submit(note_run, runs).result().host == "cpu1"
+    wait_until(lambda: not read_failures(root))
+
+
+def test_a_group_that_starts_while_it_is_being_replaced_runs_once(
+    cluster, blocker, executor, tmp_path, mocker
+):
+    def start_late(slurm, submission, part, after):
+        if part.choice:
+            cluster.run("scancel", blocker)
+            wait_until(runs.exists)
+            replacements.append(start(slurm, submission, part, after))
+            return replacements[-1]
+        return start(slurm, submission, part, after)
+
+    runs, replacements, start = tmp_path / "runs", [], Slurm.start
+    mocker.patch.object(Slurm, "start", start_late)
+    job = executor.submit_group(GROUP, [partial(note_run, runs), partial(hold, tmp_path / "go")])
+    wait_until(lambda: replacements and cluster.run("squeue", "-h", "-o%i") == job.job_id)
+    (tmp_path / "go").touch()
+    assert {each.host for each in job.results(90)} == {"cpu1"}
+    assert runs.read_text() == "ran\n"
+
+
+def test_a_replaced_group_that_was_not_cancelled_does_not_run(
+    cluster, blocker, executor, tmp_path, mocker
+):
+    mocker.patch.object(Slurm, "cancel")  # as when the client dies just before
+    job = executor.submit_group(GROUP, [partial(note_run, tmp_path / "runs")])
+    assert job.results(90)[0].host == "gpu1"
+    cluster.run("scancel", blocker)
+    cluster.wait_for_state(job.job_id, "COMPLETED")
+    assert (tmp_path / "runs").read_text() == "ran\n"
+
+
+def test_waiting_for_another_job_is_no_reason_to_fall_back(cluster, executor, tmp_path, mocker):
+    first = executor.options(start_within_min=None).submit(hold, tmp_path / "go")
+    asked = mocker.spy(Fallback, "_give_up_on")
+    second = executor.submit(lambda _: note_run(tmp_path / "runs"), first)
+    wait_until(lambda: asked.spy_return_list)
+    (tmp_path / "go").touch()
+    assert second.result(90).partition == "owned"
