@@ -93,3 +93,12 @@ def test_random_is_seeded_and_uniform_among_those_that_qualify():
 
     assert draw(0) == draw(0) != draw(1)
     assert Counter(draw(0)) == pytest.approx(dict.fromkeys(range(3), 1000), rel=0.1)
+
+
+def test_room_comes_before_cost_and_is_used_up_by_sending():
+    dispatcher = Dispatcher([Target(CPU_AND_GPU, "a"), Target(CPU_AND_GPU, "b")])
+    dispatcher.record_load(0, queued=0, idle_workers=9, room=CPU)
+    dispatcher.record_load(1, queued=0, idle_workers=1, room=CPU_AND_GPU)
+    assert dispatcher.assign(Demand(CPU_AND_GPU)).bundle == 1
+    assert not dispatcher.has_room(Demand(CPU_AND_GPU))
+    assert dispatcher.has_room(TASK)
