@@ -104,6 +104,7 @@ def _redirection(submission: Submission) -> list[str]:
 
 
 def _component(options: Options) -> list[str]:
+    options = {"exclude": ""} | options  # or it would inherit the one before's
     lines = (_directive(name, value) for name, value in options.items() if _fits_a_directive(value))
     return ["#SBATCH hetjob", *lines]
 
