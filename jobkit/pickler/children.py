@@ -11,17 +11,8 @@ import pickle
 from types import FunctionType, ModuleType
 from typing import Any
 
-from jobkit.pickler import definitions
+from jobkit.pickler import definitions, enter_job
 from jobkit.pickler.core import Pickler
-from jobkit.worker.hooks import in_spawned_children, when_imported
-
-
-def enter_job() -> None:
-    """Call this once in a process that exists to run calls, before it loads any."""
-    if not definitions.in_job:
-        definitions.in_job = True
-        in_spawned_children(lambda: (restore_main, (_dump_main(),)))
-        when_imported("multiprocessing.reduction", _teach_multiprocessing)
 
 
 def restore_main(pickled: bytes) -> None:
@@ -29,7 +20,7 @@ def restore_main(pickled: bytes) -> None:
     pickle.loads(pickled)
 
 
-def _dump_main() -> bytes:
+def dump_main() -> bytes:
     main = list(definitions.in_main.values())
     try:
         return _dumps(main, Pickler)
@@ -48,7 +39,7 @@ class _PicklerOfSoundGlobals(Pickler):
 
     def reducer_override(self, obj: Any) -> Any:
         reduced = super().reducer_override(obj)
-        if isinstance(obj, FunctionType) and reduced is not NotImplemented:
+        if isinstance(obj, FunctionType) and reduced is not NotImplemented and len(reduced) > 2:
             _, (_, slots) = reduced[2]
             slots["__globals__"] = {
                 name: value for name, value in slots["__globals__"].items() if _is_sound(value)
@@ -63,7 +54,7 @@ def _is_sound(value: object) -> bool:
         return False
 
 
-def _teach_multiprocessing(reduction: ModuleType) -> None:
+def teach(reduction: ModuleType) -> None:
     reduction.ForkingPickler.reducer_override = _reduce_nameless
 
 

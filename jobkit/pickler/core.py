@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import functools
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
 
-from jobkit.pickler import bytecode, definitions
+from jobkit.pickler import bytecode, definitions, functions
 
 _CachedFunction = type(functools.cache(len))
+# cloudpickle never renames these, since old pickles name them.
+_LIGHTER = {
+    cloudpickle.cloudpickle._make_function: "make",
+    cloudpickle.cloudpickle._function_setstate: "fill",
+    cloudpickle.cloudpickle._make_cell: "make_cell",
+    cloudpickle.cloudpickle._make_empty_cell: "make_cell",
+    cloudpickle.cloudpickle.subimport: "import_module",
+}
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -24,6 +32,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if kind is CodeType:
             self.carries_code = True
             return bytecode.reduce(obj)
+        if kind is FunctionType and obj in _LIGHTER:
+            return functions.named, (_LIGHTER[obj],)
         if kind is functools.cached_property:  # holds a lock before Python 3.12
             return kind, (obj.func,), {"attrname": obj.attrname}
         if kind is _CachedFunction:

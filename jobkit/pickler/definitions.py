@@ -5,8 +5,6 @@ load. Here only a job does so, and only with a copy from nearer the class's defi
 own: so a call resets the class, while a result or a checkpoint never does.
 """
 
-from __future__ import annotations
-
 import functools
 import sys
 import weakref

@@ -1,7 +1,5 @@
 """Checksummed records: a JSON header and a body of bytes. A torn one reads as not there yet."""
 
-from __future__ import annotations
-
 import json
 import struct
 import zlib

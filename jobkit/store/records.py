@@ -1,7 +1,5 @@
 """The plain values that the folder keeps. None of them needs pickle to be read."""
 
-from __future__ import annotations
-
 import enum
 import json
 import struct
@@ -67,11 +65,11 @@ class Report(NamedTuple):
         return join(encode_json(self).encode(), payload)
 
     @classmethod
-    def from_entry(cls, entry: bytes) -> Report:
+    def from_entry(cls, entry: bytes) -> "Report":
         return cls.from_fields(json.loads(split(entry)[0]))
 
     @classmethod
-    def from_fields(cls, fields: list[Any]) -> Report:
+    def from_fields(cls, fields: list[Any]) -> "Report":
         return cls(Cause(fields[0]), *fields[1:])
 
 
@@ -104,7 +102,7 @@ class Part(NamedTuple):
         return "-".join(map(str, self[:7]))
 
     @classmethod
-    def from_ticket(cls, ticket: str) -> Part:
+    def from_ticket(cls, ticket: str) -> "Part":
         kind, *numbers = ticket.split("-")
         start, stop, size, more_memory, more_time, choice = map(int, numbers)
         return cls(kind, start, stop, size, more_memory, more_time, choice)

@@ -11,13 +11,21 @@ from jobkit.store.payloads import PayloadWriter, Spill, inline
 _SCALARS = (type(None), bool, int, float)
 
 
+class _ByNameOnly(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # The submitter's definitions are in this process's `__main__`, but in no later one's.
+        if getattr(value, "__module__", None) == "__main__":
+            raise pickle.PicklingError
+        return NotImplemented
+
+
 def dump(value: Any, spill: Spill) -> bytes:
     if type(value) in _SCALARS:
         return inline(pickle.dumps(value, 5))
     if "cloudpickle" not in sys.modules:
-        # Then nothing arrived by value, and its import would be a third of a short job's time.
+        # Most values do without it, and its import would be a quarter of a short job's time.
         try:
-            return _dump_with(pickle.Pickler, value, spill)
+            return _dump_with(_ByNameOnly, value, spill)
         except (pickle.PicklingError, AttributeError, TypeError):
             pass
     from jobkit.pickler import Pickler

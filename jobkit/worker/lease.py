@@ -1,7 +1,5 @@
 """What a supervisor and its runners say to each other."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What follows an attempt that gave no value. Pure: facts go in, and a decision comes out."""
 
-from __future__ import annotations
-
 import enum
 from typing import Any, NamedTuple
 

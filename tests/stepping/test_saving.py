@@ -229,17 +229,21 @@ def test_a_doubtful_replay_is_reported(tmp_path, capfd, steps_draw):
 
 
 @pytest.mark.parametrize("in_outer_state", [True, False])
-def test_an_object_that_only_the_inner_loop_saves_is_reported(tmp_path, capfd, in_outer_state):
+def test_an_object_that_only_the_inner_loop_saves_is_refused(tmp_path, in_outer_state):
     class Model:
         state_dict = load_state_dict = lambda *_: None
 
     def function():
         state = {"model": Model()}
-        for _ in steps(2, state if in_outer_state else {}):
-            list(steps(2, state))
+        try:
+            for _ in steps(2, state if in_outer_state else {}):
+                list(steps(2, state))
+        except ValueError as error:
+            (tmp_path / "refusal").write_text(str(error))
 
+    (tmp_path / "refusal").touch()
     Call(tmp_path, function).attempt()
-    assert ("only an inner loop saves it" in capfd.readouterr().err) != in_outer_state
+    assert ("only an inner loop saves it" in (tmp_path / "refusal").read_text()) != in_outer_state
 
 
 def test_a_loop_in_another_thread_is_plain(tmp_path, capfd):

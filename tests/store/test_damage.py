@@ -32,17 +32,17 @@ def test_a_torn_file_reads_as_its_whole_frames(tmp_path_factory, bodies, data):
 )
 def test_a_torn_outcome_is_an_error_and_never_a_value(local, folder, run_script, packing, pattern):
     local.map_array(bytes, [10, 9000], **packing).wait()
+    wait_until(lambda: not packing or list(folder.rglob("closed.*")))
     (record,) = folder.rglob(pattern)
-    wait_until(lambda: not packing or b"last" in record.read_bytes())
     record.write_bytes(record.read_bytes()[:-4000])
     assert "FAILED" in run_script(_COUNT)
     retry = "import jobkit; print(*map(len, jobkit.open('logs').sweeps()[0].retry().results()))"
     assert run_script(retry) == "10 9000"
 
 
-def test_a_folder_from_a_newer_version_is_refused(local, folder, run_script):
-    local.submit(int).wait()
-    (manifest,) = folder.rglob("manifest.json")
+def test_a_folder_from_a_newer_version_is_refused(tmp_path, run_script):
+    jobkit.DebugExecutor(tmp_path / "logs").submit(int).wait()
+    (manifest,) = tmp_path.rglob("manifest.json")
     manifest.write_text(json.dumps({"format": 99, "something": "new"}))
     script = """
         import jobkit

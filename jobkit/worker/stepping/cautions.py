@@ -1,4 +1,4 @@
-"""Signs that a loop may not resume exactly. Each can be harmless, so they only go to the log."""
+"""Signs that a loop may not resume exactly. Those that can be harmless only go to the log."""
 
 from __future__ import annotations
 
@@ -34,7 +34,8 @@ class Cautions:
             return
         for key, value in steps.state.items():
             if has_state_dict(value) and self._is_carried_unsaved(value, outer):
-                self.say_once(
+                # A stop between two outer steps would lose it, and training would start over.
+                raise ValueError(
                     f"{key!r} lasts from one step of {outer.mark.loop} to the next, but only an "
                     "inner loop saves it. Put it in the outer loop's state too"
                 )
