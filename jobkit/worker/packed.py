@@ -19,6 +19,7 @@ from jobkit.worker.supervisor import EXIT_HANDLERS_S, Supervisor
 
 _LEASE_S = 0.01  # of work handed to a runner at once
 _CLAIM_S = 0.5  # of work claimed from the folder at once
+_GATHER_S = 0.001  # waking for each of many quick calls would cost more than they do
 _FLUSH_S = 0.02
 _CHORES_S = 0.5
 # A stop's signal may kill the function's children just before it reaches the supervisor.
@@ -43,6 +44,8 @@ class PackedWorker:
     def run(self) -> int:
         flush_at = chores_at = active_at = time.monotonic()
         while self._keep_busy() or self._doubtful:
+            if self._rate > 1 / _GATHER_S:
+                time.sleep(_GATHER_S)
             is_quiet = time.monotonic() > active_at + _CHORES_S
             outcomes = self._supervisor.wait(_CHORES_S if is_quiet else _FLUSH_S)
             now = time.monotonic()

@@ -36,6 +36,7 @@ class Runner:
         self.lease: Lease | None = None
         self.unrun = range(0)  # what is left of the lease
         self.is_alive = True
+        self.may_report = True  # until its pipe closes, which is then always ready to read
         self.saved_at: float | None = None
         self.was_nudged = False
         self._at = mmap.mmap(-1, POSITION.size)
@@ -119,6 +120,7 @@ class Runner:
         with contextlib.suppress(BlockingIOError):
             while data := os.read(self.reports, 1 << 16):
                 self._received += data
+            self.may_report = False
         outcomes, start = [], 0
         while start + MESSAGE.size <= len(self._received):
             call, cause, size = MESSAGE.unpack_from(self._received, start)

@@ -56,9 +56,8 @@ class Supervisor:
         """Wait for anything to happen, and give the outcomes that have come."""
         if self.stopping_since is not None:
             timeout = _TICK_S
-        select.select(
-            [self._signals, *(runner.reports for runner in self.runners)], [], [], timeout
-        )
+        pipes = [runner.reports for runner in self.runners if runner.may_report]
+        select.select([self._signals, *pipes], [], [], timeout)
         self._hear_signals()
         outcomes = []
         for runner in self.runners:
