@@ -202,6 +202,21 @@ def test_progress_updates_one_output_and_following_streams(kernel, tmp_path):
     assert cell.printed == "first\nésecond\na warning\n"
 
 
+# The stop button signals the kernel's process group. This presses it once jobkit is waiting.
+INTERRUPTER = """
+    import os, signal, sys, threading, traceback
+    from tests.waiting import wait_until
+
+    def is_waiting():
+        stack = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident])
+        return any(f.name == "wait" and f.filename.endswith("watcher.py") for f in stack)
+
+    def interrupt_the_wait():
+        wait_until(is_waiting)
+        os.killpg(0, signal.SIGINT)
+"""
+
+
 def test_jobs_outlive_interrupts_and_a_restart(kernel, folder, tmp_path):
     gate = work.Gate(tmp_path)
     submit = """
@@ -216,13 +231,9 @@ def test_jobs_outlive_interrupts_and_a_restart(kernel, folder, tmp_path):
     """
     kernel.run(submit)
     gate.await_entry(2)
-
-    def interrupt_once_it_prints(cell):
-        if cell.messages[-1][0] == "stream" and cell.printed == "waiting\n":
-            kernel.manager.interrupt_kernel()
-
+    kernel.run(INTERRUPTER)
     for waiting in ("sweep.wait(progress=True)", "sweep[0].result()", "sweep[0].follow()"):
-        cell = kernel.run(f"print('waiting', flush=True); {waiting}", interrupt_once_it_prints)
+        cell = kernel.run(f"threading.Thread(target=interrupt_the_wait).start(); {waiting}")
         assert cell.of("error")[0]["ename"] == "KeyboardInterrupt"
     kernel.restart()
     assert jobkit.open(folder)["day"].counts() == {"RUNNING": 2}
