@@ -53,13 +53,20 @@ class _Stored:
         return min((_idle_s(submission.path) for submission in self.submissions), default=0)
 
     @property
+    def pools(self) -> set[str]:
+        """The ids of the pools that its calls were sent to."""
+        paths = (submission.manifest.parameters.get("pool") for submission in self.submissions)
+        return {Submission.at(path).id for path in paths if path}
+
+    @property
     def is_live(self) -> bool:
         is_being_submitted = any(_idle_s(s.path) < _AT_REST_S for s in self._unlaunched)
         return is_being_submitted or not all(t.ledger.is_complete for t in self.trackers)
 
     def needs(self, root: str) -> Iterator[str]:
-        """The submissions whose calls it borrows, or whose results it may yet be given."""
+        """The submissions whose calls it borrows, or that its calls need if they run."""
         may_run = self.is_live or self.sweep._failed()
+        yield from self.pools if may_run else ()
         for submission in self.submissions:
             if submission.manifest.has_origins:
                 yield from (name for name, _ in submission.origins)
@@ -93,6 +100,9 @@ def plan(
     }
     watcher.refresh(tracker for each in wanted.values() for tracker in each.trackers)
     kept = {name: "it has calls that have not ended" for name, s in wanted.items() if s.is_live}
+    # A pool may read its tasks again, as when it restarts.
+    live = {s.id for each in stored.values() if each.is_live for s in each.submissions}
+    kept |= {name: "its pool is still open" for name, s in wanted.items() if s.pools & live}
     kept |= _still_allocated({name: s for name, s in wanted.items() if name not in kept})
     kept |= _needed(folder.root, stored, going=wanted.keys() - kept.keys())
     going = {name: (s.sweep, s.remains()) for name, s in wanted.items() if name not in kept}

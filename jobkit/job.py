@@ -158,7 +158,7 @@ class Job(futures.Future[R]):
         """
         from jobkit.ui.replay import replay
 
-        return cast("R", replay(self._record, step=step))
+        return cast("R", replay(self._record, self._rank, step=step))
 
     def submission(self) -> DelayedSubmission:
         """The call as it was submitted."""

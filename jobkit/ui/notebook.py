@@ -31,7 +31,10 @@ def job_html(job: Job[Any]) -> str:
     ]
     if call.state == "COMPLETED":
         memory = f" at a peak of {format_size(call.peak_memory)}" if call.peak_memory else ""
-        parts.append(line(muted("Returned "), code(columns.outcome(call, 400)), muted(memory)))
+        returned = (
+            "Returned " if job._tracker.submission.manifest.ranks == 1 else "Rank 0 returned "
+        )
+        parts.append(line(muted(returned), code(columns.outcome(call, 400)), muted(memory)))
     if explanation:
         parts.append(block(_without_middle(explanation)))
     if retried_as:

@@ -22,11 +22,13 @@ def plan_html(plan: Plan) -> str:
     ]
     unlisted = sum(len(nodes) for nodes, _ in plan.alike[_MOST_ROWS:])
     rejected = [line(tag("b", name), f": {why}") for name, why in plan.rejected.items()]
+    request = getattr(plan, "request", "")  # which only an executor's plans have
     return card(
         line(tag("b", plan.headline)),
         table(("nodes", "bundles", "each uses", "share of the node"), rows),
         line(muted(f"and {unlisted:,} more nodes")) if unlisted else "",
         line(muted("Unused on those nodes: "), str(plan.waste)),
+        line(muted("Slurm is asked for: "), code(one_line(request, 2000))) if request else "",
         folded(muted("Why not other node types"), *rejected[:_MOST_ROWS]) if rejected else "",
     )
 

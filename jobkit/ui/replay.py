@@ -17,10 +17,14 @@ from jobkit.worker.loading import StoredCalls
 from jobkit.worker.runner import JOB_VARIABLE, announce
 
 
-def replay(record: Record, *, step: bool) -> Any:
+def replay(record: Record, rank: int | None, *, step: bool) -> Any:
+    """Of a group, this runs the bundle that is named, or else the one that failed."""
     submission, call, job_id = record.ledger.submission, record.call, record.job_id
+    if rank is None:
+        rank = record.ledger.outcome(call).rank if record.ledger.causes[call] else 0
     upstream.forget()
-    function, args, kwargs = StoredCalls(submission).load(call)
+    bundle = rank if submission.manifest.is_group else 0
+    function, args, kwargs = StoredCalls(submission).load(call, bundle)
     # `JobEnvironment` works, but there is no call context: the job's checkpoints stay as they are.
     with environment_variables(**{JOB_VARIABLE: "", CALL_VARIABLE: str(call)}):
         announce(Lease(submission.path, range(call, call + 1), "replay", job_id, 0, job_id))

@@ -145,3 +145,13 @@ def test_one_job_does_not_take_its_sweep_with_it(cli, instant, folder):
     sweep = instant.map_array(invert, [1, 2], key="both").wait()
     assert cli("clean", sweep[0].job_id, "--yes").status == 2
     assert list(jobkit.open(folder)) == ["both"]
+
+
+@pytest.mark.slow
+def test_tasks_stay_while_their_pool_is_open(cli, local, folder):
+    with local.reserve(jobkit.PlacementGroup([{"CPU": 1}])) as pool:
+        task = pool.submit(work.add, 1, 2)
+        task.wait()
+        assert "pool is still open" in cli("clean", "--yes", "--json").json["kept"][task.job_id]
+    wait_until(lambda: not cli("clean", "--yes", "--json").json["kept"])
+    assert not files_in(folder)

@@ -128,3 +128,8 @@ def test_a_plan_shows_nodes_and_what_lost():
 )
 def test_reasons_in_plain_words(reason, words):
     assert words in in_plain_words(reason) and reason in in_plain_words(reason)
+
+
+def test_an_executors_plan_shows_its_request(on_slurm):
+    planned = on_slurm.plan(jobkit.PlacementGroup([{"CPU": 2, "GPU": 1}]))
+    assert "--gres=gpu:1" in Page(planned).text

@@ -39,3 +39,9 @@ def test_packed_calls_share_their_worker():
 def test_calls_that_never_ran_suggest_nothing():
     usage = assess("s", [Report(Cause.CANCELLED)], ASKED, 1)
     assert not usage.suggested and "No call" in next(render(usage))
+
+
+def test_a_group_is_measured_but_gets_no_suggestion():
+    usage = assess("s", [used(1, 1, 2)], {"nodes": 1, "group": {}}, 2)
+    assert usage.measures["memory"] == (None, 2 * GIB, 2 * GIB)
+    assert "Suggested" not in "".join(render(usage))

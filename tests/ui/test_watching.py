@@ -81,3 +81,13 @@ def test_debug_leaves_no_checkpoint_behind(folder):
     job = jobkit.DebugExecutor(folder).submit(count)
     before = set(folder.rglob("*"))
     assert job.debug() == 6 and set(folder.rglob("*")) == before
+
+
+@pytest.mark.slow
+def test_debug_replays_the_bundle_that_failed_or_is_named(local, monkeypatch):
+    job = local.submit_group(jobkit.PlacementGroup([{"CPU": 0.5}] * 2), [int, work.fail])
+    job.wait()
+    monkeypatch.setattr("sys.stdin", io.StringIO("continue\n"))
+    with pytest.raises(ValueError, match="boom"):
+        job.debug()
+    assert job.task(0).debug() == 0

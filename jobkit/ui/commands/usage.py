@@ -51,6 +51,13 @@ def assess(name: str, outcomes: list[Report], parameters: dict[str, Any], ranks:
     ran = [report for report in outcomes if report.seconds]
     if not ran:
         return Usage(name, 0, 0, {}, {})
+    cpu_seconds = sum(report.cpu_seconds for report in ran)
+    seconds, peaks = [r.seconds for r in ran], [float(r.peak_memory) for r in ran]
+    busy = [report.cpu_seconds / ranks / report.seconds for report in ran]
+    if "group" in parameters or "pool" in parameters:
+        # Their bundles differ, so no one request stands beside these figures.
+        used = {"seconds": seconds, "cpus": busy, "memory": peaks}
+        return Usage(name, len(ran), cpu_seconds, {n: _measure(0, u) for n, u in used.items()}, {})
     cpus = parameters.get("cpus_per_task", 1)
     each = parameters.get("each")
     share = each.get("CPU", 1) if each else cpus
@@ -58,9 +65,9 @@ def assess(name: str, outcomes: list[Report], parameters: dict[str, Any], ranks:
     memory = parameters.get("mem") or parameters.get("mem_per_cpu", 0) * share * per_node
     limit = 0 if each else parameters.get("time", 0) * 60  # a worker's limit is not a call's
     measures = {
-        "seconds": _measure(limit, [report.seconds for report in ran]),
-        "cpus": _measure(share, [report.cpu_seconds / ranks / report.seconds for report in ran]),
-        "memory": _measure(memory * MIB / per_node, [report.peak_memory for report in ran]),
+        "seconds": _measure(limit, seconds),
+        "cpus": _measure(share, busy),
+        "memory": _measure(memory * MIB / per_node, peaks),
     }
     causes = {report.cause for report in outcomes}
     needed = _needed(measures["memory"], _MEMORY_MARGIN, Cause.OUT_OF_MEMORY in causes)
@@ -71,7 +78,7 @@ def assess(name: str, outcomes: list[Report], parameters: dict[str, Any], ranks:
         # A call of a few milliseconds is charged for the CPU time of its start-up too.
         busiest = max(report.cpu_seconds / ranks / max(report.seconds, 1) for report in ran)
         suggested["cpus_per_task"] = max(1, math.ceil(busiest - _CPU_SLACK))
-    return Usage(name, len(ran), sum(report.cpu_seconds for report in ran), measures, suggested)
+    return Usage(name, len(ran), cpu_seconds, measures, suggested)
 
 
 def _measure(asked: float, used: list[float]) -> Measure:
@@ -95,7 +102,8 @@ def render(usage: Usage) -> Iterator[str]:
         _row("peak memory", usage.measures["memory"], format_size),
     ]
     yield from table(("each call", "asked", "median", "most", "most / asked"), rows)
-    yield f"Suggested: {assignments(usage.suggested)}"
+    if usage.suggested:
+        yield f"Suggested: {assignments(usage.suggested)}"
 
 
 def _row(label: str, measure: Measure, word: Callable[[float], str]) -> list[str]:
