@@ -7,7 +7,7 @@ winner, which is either the new allocation or the old one as it starts.
 
 from __future__ import annotations
 
-import contextlib
+import logging
 import os
 import time
 
@@ -22,6 +22,7 @@ from jobkit.tracker import Tracker
 # The job waits for reasons of its own, and would wait just as long anywhere else.
 _NOT_THE_PARTITIONS_FAULT = ("Dependency", "BeginTime", "JobHeld", "JobArrayTaskLimit")
 _ASK_AGAIN_S = 30.0
+_log = logging.getLogger("jobkit")
 
 
 class Fallback:
@@ -50,8 +51,10 @@ class Fallback:
                 continue
             if now >= self._due.setdefault(part.job, now + self._patience_s):
                 self._due[part.job] = now + min(self._patience_s, _ASK_AGAIN_S)
-                with contextlib.suppress(SchedulerError, FailedSubmissionError):
+                try:
                     self._give_up_on(part)
+                except (SchedulerError, FailedSubmissionError) as error:
+                    _log.warning("Job %s could not fall back, and still waits: %s", part.job, error)
 
     def _current_parts(self) -> list[Part]:
         ledger = self.tracker.ledger

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import itertools
 import os
 import time
@@ -39,8 +40,15 @@ class ClusterPlan(Plan):
         )
 
     def __repr__(self) -> str:
+        return f"{super().__repr__()}\n{self._request_line}".rstrip()
+
+    def _repr_html_(self) -> str:
+        return f"{super()._repr_html_()}<pre>{html.escape(self._request_line)}</pre>"
+
+    @property
+    def _request_line(self) -> str:
         kind = "heterogeneous job" if self.choice.components[1:] else "job"
-        return super().__repr__() + (f"\nSlurm {kind}: {self.request}" if self.request else "")
+        return self.request and f"Slurm {kind}: {self.request}"
 
 
 def choose(parameters: Mapping[str, Any], backend: str, site: str, root: str) -> list[Choice]:

@@ -24,6 +24,7 @@ class Component(NamedTuple):
     shape: Resources
     selector: Selector
     partition: str
+    is_whole_job: bool = False
 
     def hosts(self, tier: Tier, partition: str) -> set[str]:
         """The machines in a partition that would do."""
@@ -38,7 +39,10 @@ class Component(NamedTuple):
 
     def partitions(self, tier: Tier) -> list[str]:
         """The planned partition, and then its equals that could hold the same."""
-        others = [p for p in tier.partitions if tier.are_alternatives and p != self.partition]
+        # Backfill holds nodes for a component in each of its partitions, which can leave
+        # none for the next component, even on an idle cluster.
+        may_widen = tier.are_alternatives and self.is_whole_job
+        others = [p for p in tier.partitions if may_widen and p != self.partition]
         return [self.partition, *(p for p in others if len(self.hosts(tier, p)) >= len(self.nodes))]
 
     def all_hosts(self, tier: Tier) -> set[str]:
@@ -82,7 +86,7 @@ def _padded(components: list[Component], tier: Tier) -> Component | None:
         allowance = asked[name] * _CHEAP_PADDING if name in (CPU, MEMORY) else 0
         if units * len(nodes) - asked[name] > allowance:
             return None
-    padded = first._replace(nodes=nodes, shape=Resources(most))
+    padded = first._replace(nodes=nodes, shape=Resources(most), is_whole_job=True)
     return padded if len(padded.hosts(tier, padded.partition)) >= len(nodes) else None
 
 

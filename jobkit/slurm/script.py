@@ -113,7 +113,7 @@ def _srun(parameters: dict[str, Any], ranks: int, components: int) -> str:
     words = ["srun", "--export=ALL"]
     if "group" in parameters:
         # One process on each node, which shares all that the job has there among its bundles.
-        words += ["--ntasks-per-node=1", "--cpu-bind=none"]
+        words += ["--ntasks-per-node=1"]
         words += [f"--het-group=0-{components - 1}"] if components > 1 else []
     else:
         words.append(f"--ntasks={ranks}")

@@ -9,7 +9,7 @@ from jobkit import PlacementGroup
 from jobkit.groups.fallback import Fallback
 from jobkit.slurm.backend import Slurm
 from jobkit.store.choices import read_failures
-from tests.groups.work import hold, note_run
+from tests.groups.work import hold, note_run, seat
 from tests.waiting import wait_until
 
 GROUP = PlacementGroup([{"CPU": 1}] * 2)
@@ -40,6 +40,8 @@ def test_jobs_sweeps_and_groups_fall_back_and_run_once(cluster, blocker, executo
     packed = executor.map_array(note_run, [runs] * 2, workers=1)
     group = executor.submit_group(GROUP, [partial(note_run, runs)] * 2)
     ids = [job.job_id, group.job_id]
+    with executor.reserve(GROUP) as pool:
+        assert pool.submit(seat).result(90).partition == "shared"
     seats = [job.result(90), *sweep.results(90), *packed.results(90), *group.results(90)]
     assert {(each.partition, each.host) for each in seats} == {("shared", "gpu1")}
     assert [job.job_id, group.job_id] == ids
@@ -84,6 +86,14 @@ def test_a_replaced_group_that_was_not_cancelled_does_not_run(
     cluster.run("scancel", blocker)
     cluster.wait_for_state(job.job_id, "COMPLETED")
     assert (tmp_path / "runs").read_text() == "ran\n"
+
+
+def test_only_the_pending_calls_of_a_sweep_move(cluster, executor, tmp_path, caplog):
+    sweep = executor.map_array(hold, [tmp_path / "go", tmp_path], cpus_per_task=8)
+    assert sweep[1].result(90).partition == "shared"
+    (tmp_path / "go").touch()
+    assert sweep[0].result(90).partition == "owned"
+    assert not caplog.records
 
 
 def test_waiting_for_another_job_is_no_reason_to_fall_back(cluster, executor, tmp_path, mocker):

@@ -112,6 +112,7 @@ class Counter:
         return jobkit.helpers.DelayedSubmission(self)
 
 
+@pytest.mark.slow
 def test_preemption_requeues_the_whole_group_with_each_bundles_checkpoint(executor, tmp_path):
     def has_nothing_to_save():
         if not jobkit.JobEnvironment().attempt:
@@ -147,6 +148,11 @@ def test_label_selectors(on_slurm):
     selectors = [{"gpu": "a100"}, {"a100": "!true"}, {"partition": "gpu"}]
     group = PlacementGroup([CPU] * 3, "STRICT_SPREAD", label_selectors=selectors)
     assert [host[:3] for host in hosts(on_slurm, group)] == ["gpu", "cpu", "gpu"]
+
+
+def test_a_heterogeneous_job_starts_in_partitions_that_overlap(on_slurm):
+    either = on_slurm.options(partitions={"gpu": 0, "main": 0}, exclude="cpu[1-2]")
+    assert sorted(hosts(either, LEARNER_AND_ACTOR)) == ["gpu1", "gpu2"]
 
 
 def test_a_rack_topology(on_slurm):
