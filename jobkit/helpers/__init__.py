@@ -8,7 +8,7 @@ __all__, __getattr__ = exports(
         "delayed": "DelayedSubmission",
         "helpers.checkpointable": "Checkpointable FunctionSequence",
         "helpers.commands": "CommandFailedError CommandFunction run_cmd",
-        "helpers.resume": "check_resume",
+        "helpers.resume": "ResumeError check_resume",
         "helpers.snapshot": "RsyncSnapshot",
         "helpers.torch_distributed": "TorchDistributedEnvironment",
         "helpers.variables": "clean_env environment_variables",

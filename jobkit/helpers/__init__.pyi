@@ -4,6 +4,7 @@ from jobkit.helpers.checkpointable import FunctionSequence as FunctionSequence
 from jobkit.helpers.commands import CommandFailedError as CommandFailedError
 from jobkit.helpers.commands import CommandFunction as CommandFunction
 from jobkit.helpers.commands import run_cmd as run_cmd
+from jobkit.helpers.resume import ResumeError as ResumeError
 from jobkit.helpers.resume import check_resume as check_resume
 from jobkit.helpers.snapshot import RsyncSnapshot as RsyncSnapshot
 from jobkit.helpers.torch_distributed import (
