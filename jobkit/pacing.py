@@ -39,7 +39,7 @@ class Schedule:
     @property
     def wants_thorough(self) -> bool:
         """Accounting can call a job live for ever, such as an element cancelled while pending."""
-        return self._queries % _THOROUGH_EVERY == _THOROUGH_EVERY - 1
+        return self._queries % _THOROUGH_EVERY == 1
 
     def note_query(self) -> None:
         self._asked_at = now = time.monotonic()

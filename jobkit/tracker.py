@@ -141,7 +141,11 @@ class Tracker:
         """Take in what the scheduler said, and end the calls that nothing will run any more."""
         if any(answer.has_ended for answer in answers.values()):
             self.look()  # after the answer, so that whatever was written before the end is seen
-        self.answers |= answers
+        for name, answer in answers.items():
+            # Accounting gives no reason, which does not make the controller's last one untrue.
+            known = self.answers.get(name, answer)
+            reason = answer.reason or (known.reason if known.state == answer.state else "")
+            self.answers[name] = answer._replace(reason=reason)
         now = time.monotonic()
         self._ended_since = {
             name: self._ended_since.get(name, now)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from jobkit.backend import ENDED, GONE, Answer
+from jobkit.processes import describe_exit
 from jobkit.store.records import Cause, Report
 from jobkit.worker import status
-from jobkit.worker.process import describe_exit
 
 
 def promises_outcome(answer: Answer) -> bool:

@@ -12,6 +12,7 @@ import signal
 import time
 from collections.abc import Callable
 
+from jobkit.processes import describe_exit
 from jobkit.store import logs
 from jobkit.store.records import Cause, Report
 from jobkit.store.submission import Submission
@@ -19,11 +20,6 @@ from jobkit.worker import context, runner
 from jobkit.worker.execution import usage
 from jobkit.worker.lease import MESSAGE, NO_CALL, POSITION, Lease, Outcome
 from jobkit.worker.memory import oom_kills
-
-_HINTS = {
-    signal.SIGSEGV: ", a crash in compiled code",
-    signal.SIGKILL: ", which may mean that the node ran out of memory",
-}
 
 
 class Runner:
@@ -174,14 +170,6 @@ class Runner:
     def _kill_group(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)
-
-
-def describe_exit(code: int) -> str:
-    """How a process ended, from its exit status or its negated signal."""
-    if code >= 0:
-        return f"exited with status {code} before giving a result"
-    names = {int(number): number.name for number in signal.Signals}
-    return f"was killed by {names.get(-code, f'signal {-code}')}{_HINTS.get(-code, '')}"  # type: ignore[call-overload]
 
 
 def _die_with_parent(lifeline: int) -> None:

@@ -7,13 +7,13 @@ from functools import cached_property
 
 from jobkit.backend import Backend, Standing
 from jobkit.errors import FailedSubmissionError, SchedulerError
+from jobkit.processes import describe_exit
 from jobkit.slurm.log_causes import cause_in_log
 from jobkit.store.records import LATER, Cause, Report
 from jobkit.worker import policy, stops
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.output import say
 from jobkit.worker.policy import Action
-from jobkit.worker.process import describe_exit
 from jobkit.worker.supervisor import TERMINATED
 
 _WARNING_SLACK_S = 65  # Slurm may warn a minute early
