@@ -50,7 +50,7 @@ def render(submission: Submission, part: Part) -> Script:
             submission.path,
             manifest,
             part,
-            _srun(parameters, manifest.ranks, 1 + len(others)) if parameters["use_srun"] else "",
+            _srun(parameters, manifest.ranks, [first, *others]) if parameters["use_srun"] else "",
             _settle_through_shell(parameters) if "python" in parameters else "",
         ),
     ]
@@ -109,20 +109,28 @@ def _component(options: Options) -> list[str]:
     return ["#SBATCH hetjob", *lines]
 
 
-def _srun(parameters: dict[str, Any], ranks: int, components: int) -> str:
-    words = ["srun", "--export=ALL"]
+def _srun(parameters: dict[str, Any], ranks: int, components: list[dict[str, str]]) -> str:
+    ends_together = ["--kill-on-bad-exit=1", "--wait=0"] if ranks > 1 else []
+    # In 22.05 and 23.02 a step does not inherit its CPUs from the job.
+    shapes = [{"ntasks": ranks, "cpus-per-task": parameters.get("cpus_per_task")}]
     if "group" in parameters:
-        # One process on each node, which shares all that the job has there among its bundles.
-        words += ["--ntasks-per-node=1"]
-        words += [f"--het-group=0-{components - 1}"] if components > 1 else []
-    else:
-        words.append(f"--ntasks={ranks}")
-    if ranks > 1:
-        words += ["--kill-on-bad-exit=1", "--wait=0"]
-    if "cpus_per_task" in parameters:
-        # In 22.05 and 23.02 a step does not inherit it from the job.
-        words.append(f"--cpus-per-task={parameters['cpus_per_task']}")
-    return " ".join(map(script.quote, [*words, *parameters.get("srun_args", [])])) + " "
+        shapes = [_one_process_per_node(c, i, len(components)) for i, c in enumerate(components)]
+    steps = []
+    for shape in shapes:
+        own = [f"--{name}={value}" for name, value in shape.items() if value is not None]
+        words = ["--export=ALL", *own, *ends_together, *parameters.get("srun_args", [])]
+        steps.append(" ".join(map(script.quote, words)))
+    return f"srun {' : '.join(steps)} "
+
+
+def _one_process_per_node(component: dict[str, str], index: int, count: int) -> dict[str, Any]:
+    # Spelled out, because newer Slurm gives every component the first one's number of tasks.
+    return {
+        "het-group": index if count > 1 else None,
+        "nodes": component["nodes"],
+        "ntasks": component["nodes"],
+        "cpus-per-task": component["cpus-per-task"],
+    }
 
 
 def _settle_through_shell(parameters: dict[str, Any]) -> str:
