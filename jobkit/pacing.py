@@ -26,6 +26,7 @@ class Schedule:
         self._began = time.monotonic()
         self._asked_at: float | None = None
         self._due = self._began + self._limits[0]
+        self._earliest = 0.0
         self._queries = 0
 
     @property
@@ -46,6 +47,11 @@ class Schedule:
         self._due = now + _clamp((now - self._began) / 2, self._limits)
         self._queries += 1
 
+    def note_cost(self, seconds: float) -> None:
+        """However many jobs there are, asking about them takes a twentieth of the time at most."""
+        self._earliest = time.monotonic() + min(20 * seconds, _REMOTE_S[1])
+        self._due = max(self._due, self._earliest)
+
     def hasten(self) -> None:
         """A new job that cannot even start should be heard of soon, however old the others."""
-        self._due = min(self._due, time.monotonic() + _AFTER_SUBMISSION_S)
+        self._due = min(self._due, max(self._earliest, time.monotonic() + _AFTER_SUBMISSION_S))

@@ -241,6 +241,7 @@ class Watcher:
         self.look(tracker for tracker in due if tracker is not None)
 
     def _ask(self, backend: Backend, *, thorough: bool) -> None:
+        began = time.thread_time()
         with self.lock:
             asked = {t: t.watched() for t in self._live if t.backend == backend}
             if not asked:
@@ -261,6 +262,7 @@ class Watcher:
                 tracker.hear({n: answers[n] if watched[n] == own[n] else _GONE for n in mine})
                 if tracker.backend not in self._schedules:
                     self._begin(tracker)
+        schedule.note_cost(time.thread_time() - began)
         self._tell(list(asked))
 
 

@@ -10,8 +10,9 @@ import time
 counts = {"file operations": 0, "Slurm commands": 0}
 _FOLDER = os.environ["BENCHMARK_FOLDER"]
 _DELAY_S = float(os.environ["BENCHMARK_DELAY_S"])
-_FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.rename", "os.link", "os.remove"}
+_FILE_EVENTS = {"os.listdir", "os.scandir", "os.mkdir", "os.rename", "os.link", "os.remove"}
 _SLURM = {"sbatch", "sacct", "squeue", "scancel", "scontrol"}
+_just_opened = None
 
 
 def _charge(path):
@@ -22,7 +23,14 @@ def _charge(path):
 
 
 def _audit(event, arguments):
-    if event in _FILE_EVENTS:
+    global _just_opened
+    if event == "open":
+        # `open` with an opener reports the file, and then its opener does again.
+        is_echo = arguments[1] is None and arguments[0] == _just_opened
+        _just_opened = None if is_echo else arguments[0]
+        if not is_echo:
+            _charge(arguments[0])
+    elif event in _FILE_EVENTS:
         _charge(arguments[0])
     elif event == "subprocess.Popen" and os.path.basename(arguments[0]) in _SLURM:
         counts["Slurm commands"] += 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 from jobkit.placement.budget import Budget, Grant
@@ -15,52 +14,85 @@ class Allocation:
         self.name = name
         self.job = name.partition("_")[0]
         self.request = request
-        self.after: set[str] = set(request["after"])
+        self.after: list[str] = request["after"]  # shared with its siblings
         self.restarts = 0
         self.gpus: list[str] = []
         self.grant: Grant | None = None
         self.lender: Allocation | None = None  # whose share it runs on, in place of a grant
 
 
+Waiting = dict[str, dict[str, Allocation]]  # by job, then by name, both in order of arrival
+
+
 class Admission:
     def __init__(self, cpus: int) -> None:
-        self.waiting: dict[str, Allocation] = {}
         self.running: dict[str, Allocation] = {}
         self._cpus = cpus
         self._budget = Budget(Resources.parse({CPU: cpus}))
-        self._live_per_job: Counter[str] = Counter()
+        self._waiting: Waiting = {}
+        self._submitted_by: dict[str, Waiting] = {}  # the same, for jobs that came from a job
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._waiting or self.running)
+
+    def live(self, name: str | None = None) -> list[Allocation]:
+        """The allocation with this name, or those of the job with this name, or all of them."""
+        if name is None:
+            waiting = [one for job in self._waiting.values() for one in job.values()]
+        elif "_" in name:
+            own = self._waiting.get(name.partition("_")[0], {})
+            waiting = [own[name]] if name in own else []
+        else:
+            waiting = list(self._waiting.get(name, {}).values())
+        return waiting + [one for one in self.running.values() if name in (None, one.name, one.job)]
 
     def add(self, allocation: Allocation) -> None:
-        self.waiting[allocation.name] = allocation
-        self._live_per_job[allocation.job] += 1
+        siblings = self._waiting.setdefault(allocation.job, {})
+        siblings[allocation.name] = allocation
+        if parent := allocation.request["parent"]:
+            self._submitted_by.setdefault(parent, {})[allocation.job] = siblings
 
     def remove(self, allocation: Allocation) -> None:
-        self.waiting.pop(allocation.name, None)
-        self.running.pop(allocation.name, None)
-        self._live_per_job[allocation.job] -= 1
+        if not self.running.pop(allocation.name, None):
+            self._stop_waiting(allocation)
         if allocation.grant:
             self._budget.free(allocation.grant)
         allocation.grant, allocation.lender, allocation.gpus = None, None, []
 
-    def admit(self) -> Iterator[Allocation]:
-        """In order of arrival, so that small requests never starve a large one."""
-        is_blocked = False
-        for allocation in list(self.waiting.values()):
-            parent = self.running.get(allocation.request["parent"])
-            if (is_blocked and not parent) or not self._is_eligible(allocation):
-                continue
-            is_blocked = is_blocked or not self._acquire(allocation)
-            if not is_blocked or (parent and self._borrow(allocation, parent)):
-                self.running[allocation.name] = self.waiting.pop(allocation.name)
-                yield allocation
+    def admit(self) -> Allocation | None:
+        """The next to start. None overtakes, so that small requests never starve a large one."""
+        first = self._first_eligible(self._waiting)
+        if first is None:
+            return None
+        if self._acquire(first):
+            return self._start(first)
+        for parent in self.running.values():
+            child = self._first_eligible(self._submitted_by.get(parent.name, {}))
+            if child and self._borrow(child, parent):
+                return self._start(child)
+        return None
 
-    def _is_eligible(self, allocation: Allocation) -> bool:
-        allocation.after = {name for name in allocation.after if self._is_live(name)}
-        siblings = sum(other.job == allocation.job for other in self.running.values())
-        return not allocation.after and siblings < allocation.request["parallelism"]
+    def _start(self, allocation: Allocation) -> Allocation:
+        self._stop_waiting(allocation)
+        self.running[allocation.name] = allocation
+        return allocation
 
-    def _is_live(self, name: str) -> bool:
-        return name in self.waiting or name in self.running or self._live_per_job[name] > 0
+    def _stop_waiting(self, allocation: Allocation) -> None:
+        del self._waiting[allocation.job][allocation.name]
+        if not self._waiting[allocation.job]:
+            del self._waiting[allocation.job]
+            self._submitted_by.get(allocation.request["parent"], {}).pop(allocation.job, None)
+
+    def _first_eligible(self, waiting: Waiting) -> Allocation | None:
+        running = Counter(allocation.job for allocation in self.running.values())
+        for job, allocations in waiting.items():
+            first = next(iter(allocations.values()))
+            while first.after and not self.live(first.after[-1]):
+                first.after.pop()
+            if not first.after and running[job] < first.request["parallelism"]:
+                return first
+        return None
 
     def _free_gpus(self, allocation: Allocation) -> list[str]:
         taken = {gpu for other in self.running.values() for gpu in other.gpus}

@@ -36,7 +36,7 @@ class Queue:
 
     @property
     def is_idle(self) -> bool:
-        return not (self._admission.waiting or self._shells)
+        return self._admission.is_empty
 
     @property
     def next_alarm(self) -> float:
@@ -48,16 +48,15 @@ class Queue:
             self._admission.add(Allocation(name, request))
 
     def find(self, script: str) -> str | None:
-        live = [*self._admission.waiting.values(), *self._admission.running.values()]
+        live = self._admission.live()
         return next((one.job for one in live if one.request["script"] == script), None)
 
     def poll(self, allocations: list[str]) -> dict[str, Answer]:
         return {name: self._answer(name) for name in allocations}
 
     def cancel(self, allocations: list[str]) -> None:
-        wanted = set(allocations)
-        for allocation in [*self._admission.waiting.values(), *self._admission.running.values()]:
-            if allocation.name in wanted or allocation.job in wanted:
+        for name in allocations:
+            for allocation in self._admission.live(name):
                 if allocation.name in self._shells:
                     self._shells[allocation.name].stop(Cause.CANCELLED)
                 else:
@@ -75,7 +74,7 @@ class Queue:
     def requeue(self, allocation: str, after: list[str]) -> None:
         shell = self._shells[allocation]
         shell.restarts_afterwards = shell.cause != Cause.CANCELLED
-        shell.allocation.after.update(after)
+        shell.allocation.after += after
 
     def advance(self) -> None:
         for shell in list(self._shells.values()):
@@ -83,7 +82,7 @@ class Queue:
                 self._finish(shell, code)
             elif shell.next_alarm <= time.monotonic():
                 shell.on_alarm()
-        for allocation in self._admission.admit():
+        while allocation := self._admission.admit():
             try:
                 shell = Shell(allocation, Submission.at(allocation.request["submission"]))
             except OSError as error:
@@ -112,10 +111,10 @@ class Queue:
             files.publish(os.path.join(self._folder, name), json.dumps(answer).encode())
 
     def _answer(self, name: str) -> Answer:
-        if allocation := self._admission.waiting.get(name):
-            return Answer("PENDING", reason="Dependency" if allocation.after else "Resources")
         if name in self._shells:
             return Answer("RUNNING", nodes=os.uname().nodename)
+        if waiting := self._admission.live(name):
+            return Answer("PENDING", reason="Dependency" if waiting[0].after else "Resources")
         try:
             answer = Answer(*json.loads(files.read(os.path.join(self._folder, name))))
         except FileNotFoundError:

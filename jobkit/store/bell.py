@@ -7,8 +7,8 @@ import contextlib
 import os
 import zlib
 
-_SLOTS = 512
-_SLOT_SIZE = 8
+_SLOTS = 4096
+_SLOT_SIZE = 4
 
 
 def slot(submission_id: str) -> int:
