@@ -6,7 +6,7 @@ from jobkit.units import format_size
 
 DELAY_S = 0.002
 SIZES = {
-    cases.separate_submissions: "Separate submissions: 1,000 and 10,000 locally, 10 and 100 on Slurm",
+    cases.separate_submissions: "Lone jobs: 1,000 and 10,000 locally, 10 and 100 on Slurm",
     cases.pending_array: "A pending array: 1,000 and 10,000 calls",
     cases.packed_sweep: "A packed sweep: 10,000 and 100,000 calls, of which 1% fail",
     cases.large_data: "An array as argument and result: 100 MB and 1 GB",

@@ -8,7 +8,6 @@ import resource
 import sys
 import time
 
-
 import jobkit
 from jobkit.ui import cli
 
