@@ -74,6 +74,14 @@ class Standing(NamedTuple):
         return self.is_ending and not self.is_requeued and self.cause != Cause.TIMEOUT
 
 
+class Restart(NamedTuple):
+    """How an allocation is to start again."""
+
+    revive: bool  # even if it has ended meanwhile
+    after: Sequence[str] = ()
+    memory: int = 0  # in MB, if it is to change
+
+
 class ArrayTooLargeError(Exception):
     def __init__(self, limit: int) -> None:
         self.limit = limit
@@ -103,8 +111,7 @@ class Backend(Protocol):
 
     def standing(self, allocation: str, restarts: int) -> Standing: ...
 
-    def requeue(self, allocation: str, *, revive: bool, after: Sequence[str]) -> None:
-        """Start the allocation again. Unless `revive` is set, one that has ended stays so."""
+    def requeue(self, allocation: str, restart: Restart) -> None: ...
 
 
 def backend_for(name: str, site: str) -> Backend:

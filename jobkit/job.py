@@ -204,7 +204,7 @@ class Job(futures.Future[R]):
         return values[0] if len(values) == 1 else cast("R", values)
 
     def exception(self, timeout: float | None = None) -> UncompletedJobError | None:
-        """The error that `result` would raise."""
+        """Why the call has no value, if so. A value that is there is not loaded."""
         self.wait(timeout)
         if self._cause != Cause.COMPLETED:
             return self._error
@@ -261,11 +261,13 @@ class Job(futures.Future[R]):
         """Stop the running call and requeue it, to rehearse its checkpointing."""
         control.preempt(self._tracker, self._call)
 
-    def retry(self, fn: Callable[..., R] | None = None, **parameters: Any) -> Job[R]:
+    def retry(
+        self, fn: Callable[..., R] | None = None, *, resume: bool = True, **parameters: Any
+    ) -> Job[R]:
         """Run the call again if it failed, and give the job that now stands for it."""
-        from jobkit.submitting.retry import retry_call
+        from jobkit.sweep import Sweep
 
-        return handle(*retry_call(self._tracker, self._call, fn, parameters))
+        return Sweep.of(self).retry(fn, resume=resume, **parameters)[0]
 
     def _notice_end(self) -> None:
         """Complete the `Future`. The outcome itself is loaded only when someone asks for it."""

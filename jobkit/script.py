@@ -55,7 +55,8 @@ def body(path: str, manifest: Manifest, part: Part, launcher: str = "", settle: 
         f"trap 'jobkit_stopped=1; {pass_on.format('TERM')}' TERM",
         *(f"trap '{pass_on.format(s.name[3:])}' {s.name[3:]}" for s in sorted(warnings)),
         "",
-        *_user_lines(parameters, deafen),
+        *_exit_function(parameters.get("teardown", []), deafen),
+        *_guarded_setup(parameters.get("setup", [])),
         "jobkit_setup_took=$SECONDS jobkit_round=0 jobkit_status=-1",
         "jobkit_describe() {",
         '  jobkit_words=("$jobkit_submission" "$jobkit_part"'
@@ -69,7 +70,7 @@ def body(path: str, manifest: Manifest, part: Part, launcher: str = "", settle: 
         settle or f'  {worker_command(parameters)} settle "${{jobkit_words[@]}}"',
         "  )",
         "  jobkit_status=$?",
-        f"  ((jobkit_status == {status.AGAIN})) || exit $jobkit_status",
+        f"  ((jobkit_status == {status.AGAIN})) || jobkit_exit $jobkit_status",
         "}",
         *(["jobkit_settle"] if manifest.has_upstream else []),
         "while true; do",
@@ -81,7 +82,7 @@ def body(path: str, manifest: Manifest, part: Part, launcher: str = "", settle: 
         "    while wait $jobkit_child; jobkit_status=$?; kill -0 $jobkit_child 2>&-; do :; done",
         "    unset jobkit_child",
         "  fi",
-        *([] if _always_settles(manifest, part) else ["  ((jobkit_status)) || exit 0"]),
+        *([] if _always_settles(manifest, part) else ["  ((jobkit_status)) || jobkit_exit 0"]),
         "  unset jobkit_stopped",
         "  jobkit_settle",
         "  ((++jobkit_round))",
@@ -99,26 +100,26 @@ def _always_settles(manifest: Manifest, part: Part) -> bool:
     )
 
 
-def _user_lines(parameters: dict[str, Any], deafen: str) -> list[str]:
-    setup, teardown = parameters.get("setup", []), parameters.get("teardown", [])
-    if not (setup or teardown):
+def _exit_function(teardown: list[str], deafen: str) -> list[str]:
+    # Not a trap, which `setup` may replace with its own.
+    if not teardown:
+        return ['jobkit_exit() { exit "$1"; }']
+    return ["jobkit_exit() {", f"  ( {deafen}", *teardown, "  )", '  exit "$1"', "}"]
+
+
+def _guarded_setup(setup: list[str]) -> list[str]:
+    if not setup:
         return []
     return [
-        "jobkit_end() {",
-        "  jobkit_status=$?",
-        "  set +eu; trap - ERR",
-        "  if [[ -z ${jobkit_setup_took-} ]]; then",
-        '    echo "jobkit: setup ended with status $jobkit_status'
-        '${jobkit_line:+ at: $jobkit_line}" >&2',
-        f"    jobkit_status={status.SETUP_FAILED}",
-        "  fi",
-        *([f"  ( {deafen}", *teardown, "  )"] if teardown else []),
-        "  exit $jobkit_status",
+        "jobkit_abort() {",
+        "  set +eu; trap - ERR; jobkit_setup_took=$SECONDS",
+        '  echo "jobkit: setup ended with status $1${2:+ at: $2}" >&2',
+        f"  jobkit_exit {status.SETUP_FAILED}",
         "}",
-        "trap jobkit_end EXIT",
+        "trap 'jobkit_status=$?; [[ ${jobkit_setup_took-} ]] || jobkit_abort $jobkit_status' EXIT",
         "# Only the lines below count: activation scripts are full of commands that may fail.",
         "trap 'jobkit_status=$?; ((${#BASH_SOURCE[@]} > 1)) ||"
-        " { jobkit_line=$BASH_COMMAND; exit $jobkit_status; }' ERR",
+        ' jobkit_abort $jobkit_status "$BASH_COMMAND"\' ERR',
         *setup,
         "set +eu; trap - ERR",
         "",

@@ -6,6 +6,7 @@ import bisect
 import itertools
 import operator
 import time
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar, overload
@@ -21,6 +22,9 @@ from jobkit.watcher import Followed, watcher
 
 R = TypeVar("R")
 
+# So that a retry through one handle shows in the others.
+_open_sweeps: weakref.WeakValueDictionary[int, Sweep[Any]] = weakref.WeakValueDictionary()
+
 
 class Sweep(Sequence[Job[R]]):
     """A sequence of jobs, kept in the folder. Its jobs are made only when asked for."""
@@ -28,6 +32,14 @@ class Sweep(Sequence[Job[R]]):
     def __init__(self, history: History, generation: Generation) -> None:
         self._history = history
         self._show(generation)
+        _open_sweeps[id(self)] = self
+
+    @classmethod
+    def of(cls, job: Job[R]) -> Sweep[R]:
+        """A sweep of just this job."""
+        submission = job._tracker.submission
+        history = History(submission.root, submission.manifest.sweep)
+        return cls(history, Generation([(submission.id, job._call, job._call + 1)]))
 
     def _show(self, generation: Generation) -> None:
         self._generation = generation
@@ -207,15 +219,26 @@ class Sweep(Sequence[Job[R]]):
         for tracker, runs in self._by_tracker().items():
             control.cancel(tracker, itertools.chain(*runs), check=check)
 
-    def retry(self, fn: Callable[..., R] | None = None, **parameters: Any) -> Sweep[R]:
+    def retry(
+        self, fn: Callable[..., R] | None = None, *, resume: bool = True, **parameters: Any
+    ) -> Sweep[R]:
         """Run the failed calls again, in their places, with today's modules.
 
         `fn` replaces their function, and `parameters` change those that they ran with.
+        With `resume=False` they start afresh, rather than from their checkpoints.
         """
-        from jobkit.submitting.retry import retry
+        from jobkit.submitting.retry import catch_up, retry
 
-        if self._runs:
-            self._show(retry(self._history, fn, parameters))
+        if not self._runs:
+            return self
+        try:
+            retry(self._history, self._generation.runs, fn, parameters, resume=resume)
+        finally:
+            generations = self._history.read()
+            for sweep in list(_open_sweeps.values()):
+                if sweep._history.path == self._history.path:
+                    runs = catch_up(self._history.root, generations, sweep._generation.runs)
+                    sweep._show(sweep._generation._replace(runs=runs))
         return self
 
     def table(self) -> list[dict[str, Any]]:

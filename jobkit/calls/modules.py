@@ -9,11 +9,12 @@ import importlib.util
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from jobkit.calls.disk import read_source
 from jobkit.calls.ownership import is_users, locations
+from jobkit.worker.sources import unpack
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -48,6 +49,17 @@ def summarise(name: str) -> Summary | None:
         return None
     is_package = os.path.basename(paths[0]).startswith("__init__.")
     return _summarise(text, name if is_package else name.rpartition(".")[0])
+
+
+def edited_since(snapshot: str, paths: Iterable[str]) -> list[str]:
+    """Those of a snapshot's sources that now say something else."""
+    frozen = dict(unpack(snapshot)[0])
+    texts = {path: (frozen[path], read_source(path) or b"") for path in sorted(paths)}
+    return [
+        path
+        for path, (old, new) in texts.items()
+        if old != new and _summarise(old, "").hash != _summarise(new, "").hash
+    ]
 
 
 def _locate(name: str) -> list[str]:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from jobkit.backend import Answer, Standing, Watched
+from jobkit.backend import Answer, Restart, Standing, Watched
 from jobkit.errors import FailedSubmissionError, SchedulerError
 from jobkit.failures import what_happened
 from jobkit.placement.resources import Resources
@@ -57,7 +57,7 @@ class PoolBackend(NamedTuple):
     def standing(self, allocation: str, restarts: int) -> Standing:
         return Standing()
 
-    def requeue(self, allocation: str, *, revive: bool, after: Sequence[str]) -> None:
+    def requeue(self, allocation: str, restart: Restart) -> None:
         """The pool runs a task again by itself."""
 
     @property

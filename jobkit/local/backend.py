@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jobkit import script
-from jobkit.backend import Answer, Standing, Watched
+from jobkit.backend import Answer, Restart, Standing, Watched
 from jobkit.errors import FailedSubmissionError, SchedulerError
 from jobkit.local import connection, machine
 from jobkit.local.shell import PARENT_VARIABLE
@@ -91,8 +91,8 @@ class Local(NamedTuple):
         cause, *rest = self._ask("standing", allocation)
         return Standing(cause and Cause(cause), *rest)
 
-    def requeue(self, allocation: str, *, revive: bool, after: Sequence[str]) -> None:
-        self._ask("requeue", allocation, after)
+    def requeue(self, allocation: str, restart: Restart) -> None:
+        self._ask("requeue", allocation, restart.after)
 
     @property
     def _folder(self) -> str:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from jobkit.backend import Answer, Standing, Watched
+from jobkit.backend import Answer, Restart, Standing, Watched
 from jobkit.errors import SchedulerError
 from jobkit.local.backend import new_job_id
 from jobkit.local.tee import copying_output
@@ -45,7 +45,7 @@ class Debug(NamedTuple):
     def standing(self, allocation: str, restarts: int) -> Standing:
         return Standing()
 
-    def requeue(self, allocation: str, *, revive: bool, after: Sequence[str]) -> None:
+    def requeue(self, allocation: str, restart: Restart) -> None:
         """`run_here` starts the next attempt at once."""
 
 

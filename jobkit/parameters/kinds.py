@@ -7,6 +7,7 @@ import operator
 import os
 import re
 import shlex
+import subprocess
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -106,6 +107,16 @@ def lines(value: Any) -> list[str]:
     if not isinstance(listed, Iterable) or isinstance(listed, Mapping):
         raise ValueError("expected a line of shell code, or a list of them")
     return [text(line).replace("\r\n", "\n").removesuffix("\r") for line in listed]
+
+
+def shell_code(value: Any) -> list[str]:
+    code = lines(value)
+    check = ["bash", "-O", "extglob", "-n"]  # which reads the code, and runs none of it
+    text = os.fsencode("\n".join(code))
+    checked = subprocess.run(check, input=text, capture_output=True, env={"PATH": os.defpath})
+    if checked.returncode:
+        raise ValueError(os.fsdecode(checked.stderr).strip())
+    return code
 
 
 def words(value: Any) -> list[str]:

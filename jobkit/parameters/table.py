@@ -42,8 +42,8 @@ SECTIONS = {
         _slurm("gpus_per_node", kinds.gpus, 'GPUs on each node: `2` or `"a100:2"`.'),
     ],
     "Running": [
-        P("setup", kinds.lines, "Shell lines to run first. One that fails, as `set -e` sees it, fails the job."),
-        P("teardown", kinds.lines, "Shell lines to run last, however the call ended."),
+        P("setup", kinds.shell_code, "Shell lines to run first. One that fails, as `set -e` sees it, fails the job."),
+        P("teardown", kinds.shell_code, "Shell lines to run last, however the call ended."),
         P("python", kinds.text, "Shell code that starts Python, such as a container's. By default, this interpreter."),
         P("snapshot", kinds.flag, "Freeze your own Python sources at submission.", default=True),
         P("stderr_to_stdout", kinds.flag, "Keep one log for each rank, not two.", default=False),

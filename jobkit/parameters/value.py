@@ -76,7 +76,8 @@ def _look_up(name: str) -> tuple[str, Parameter]:
         return backend, TABLE[bare]
     import difflib
 
-    closest = difflib.get_close_matches(bare, TABLE, n=1, cutoff=0.4)
+    closest = [known for known in TABLE if known.startswith(bare.removeprefix("num_"))]
+    closest += difflib.get_close_matches(bare, TABLE, n=1, cutoff=0.4)
     guess = f" Did you mean {name.removesuffix(bare) + closest[0]!r}?" if closest else ""
     raise ValueError(
         f"Unknown parameter {name!r}.{guess} Other sbatch options go in additional_parameters.\n"

@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from jobkit.backend import Answer, ArrayTooLargeError, Standing, Watched
+from jobkit.backend import Answer, ArrayTooLargeError, Restart, Standing, Watched
 from jobkit.errors import FailedSubmissionError, QueueFullError, SchedulerError
 from jobkit.slurm import commands, queries
 from jobkit.slurm.sbatch import sbatch
@@ -114,9 +114,9 @@ class Slurm(NamedTuple):
     def standing(self, allocation: str, restarts: int) -> Standing:
         return parse_standing(self._scontrol("--oneliner", "show", "job", allocation), restarts)
 
-    def requeue(self, allocation: str, *, revive: bool, after: Sequence[str]) -> None:
+    def requeue(self, allocation: str, restart: Restart) -> None:
         # A plain requeue would also revive a job that was cancelled a moment ago.
-        words = ["requeue", *([] if revive else ["Incomplete"]), allocation]
+        words = ["requeue", *([] if restart.revive else ["Incomplete"]), allocation]
         deadline = time.monotonic() + _REQUEUE_PATIENCE_S
         while True:
             try:
@@ -128,9 +128,11 @@ class Slurm(NamedTuple):
                 if not re.search("contact|timed out", str(error)) or time.monotonic() > deadline:
                     raise
                 time.sleep(2)
-        if after:
+        changes = [f"Dependency={_after(restart.after)}"] if restart.after else []
+        changes += [f"MinMemoryNode={restart.memory}"] if restart.memory else []
+        if changes:
             with contextlib.suppress(SchedulerError):  # it would only start and ask again
-                self._scontrol("update", f"JobId={allocation}", f"Dependency={_after(after)}")
+                self._scontrol("update", f"JobId={allocation}", *changes)
 
     def _scontrol(self, *words: str) -> str:
         return commands.check(["scontrol", *self._cluster_option, *words], self.conf)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -101,6 +102,16 @@ class Submission:
         files.publish(self.file("identities"), b"".join(identities))
         self.save("fingerprint", fingerprint)
 
+    def note_imports(self, paths: list[str]) -> None:
+        """Keep which frozen sources a worker really imported. Equal notes share a file."""
+        data = encode_json(paths).encode()
+        os.makedirs(self.file("imports"), exist_ok=True)
+        files.publish(self.file("imports", f"{len(data)}-{zlib.crc32(data):08x}"), data)
+
+    def imports(self) -> set[str]:
+        notes = (files.read(self.file("imports", n)) for n in files.names(self.file("imports")))
+        return {path for note in notes for path in json.loads(note)}
+
     def identities(self) -> list[bytes]:
         data = files.once_visible(lambda: files.read(self.file("identities")))
         size = len(data) // self.manifest.calls
@@ -136,9 +147,12 @@ class Submission:
 
             shutil.rmtree(self.checkpoints(call), ignore_errors=True)
 
-    def inherit_checkpoints(self, call: int, source: Submission, old: int) -> None:
-        os.makedirs(self.file("checkpoints"), exist_ok=True)
-        os.rename(source.checkpoints(old), self.checkpoints(call))
+    def move_checkpoints(self, call: int, heir: Submission, place: int, *, with_call: bool) -> None:
+        os.makedirs(heir.checkpoints(place), exist_ok=True)
+        for name in files.names(self.checkpoints(call)):
+            path = f"{self.checkpoints(call)}/{name}"
+            if with_call or path != self.saved_call(call):
+                os.rename(path, f"{heir.checkpoints(place)}/{name}")
 
     def saved_call(self, call: int, bundle: int | None = None) -> str:
         """Where the `checkpoint` protocol keeps the call to run next."""

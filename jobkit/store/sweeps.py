@@ -1,7 +1,5 @@
 """Sweeps as they change: each retry, and each run under a key, adds a generation."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator
@@ -20,12 +18,17 @@ class Generation(NamedTuple):
     submission: str = ""  # what was submitted for this generation, if anything
     replaces: list[Address | None] | None = None  # for each of its calls, the call it runs again
     key: str | None = None
+    undoes: bool = False  # the one before was refused, and does not count
 
 
 def name_for_key(key: str) -> str:
     import hashlib  # a worker never needs it
 
     return _KEYED + hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:24]
+
+
+def is_keyed(name: str) -> bool:
+    return name.startswith(_KEYED)
 
 
 class History:
@@ -38,7 +41,7 @@ class History:
 
     def read(self, at_least: int = 0) -> list[Generation]:
         generations = []
-        if not self.name.startswith(_KEYED):
+        if not is_keyed(self.name):
             count = Submission(self.root, self.name).manifest.calls
             generations.append(Generation([(self.name, 0, count)], self.name))
         count = max(at_least, 0, *(int(n) + 1 for n in files.names(self.path)))
@@ -55,14 +58,21 @@ class History:
         data = encode_json(generation._asdict()).encode()
         return files.claim(os.path.join(self.path, str(number)), data)
 
-    def successors(self) -> dict[Address, Address]:
-        """For each call that was run again, the call that took its place."""
-        return {
-            (old[0], old[1]): (generation.submission, call)
-            for generation in self.read()
-            for call, old in enumerate(generation.replaces or ())
-            if old
-        }
+
+def standing(generations: list[Generation]) -> list[Generation]:
+    """Those that were not undone."""
+    undone = {number - 1 for number, generation in enumerate(generations) if generation.undoes}
+    return [generation for number, generation in enumerate(generations) if number not in undone]
+
+
+def successors(generations: list[Generation]) -> dict[Address, Address]:
+    """For each call that was run again, the call that took its place."""
+    return {
+        (old[0], old[1]): (generation.submission, call)
+        for generation in standing(generations)
+        for call, old in enumerate(generation.replaces or ())
+        if old
+    }
 
 
 def submission_ids(root: str) -> list[str]:
@@ -73,7 +83,7 @@ def histories(root: str) -> Iterator[History]:
     """Every sweep of this user's in the folder."""
     for name in files.names(os.path.join(root, STORE, "sweeps")):
         history = History(root, name)
-        if name.startswith(_KEYED) and os.access(os.path.join(history.path, "0"), os.R_OK):
+        if is_keyed(name) and os.access(os.path.join(history.path, "0"), os.R_OK):
             yield history
     for name in submission_ids(root):
         try:

@@ -28,7 +28,7 @@ class Batch:
             raise TypeError(f"expected a function to submit, not {type(fn).__name__}")
         # First, because an argument that is a job of this very batch makes the batch leave.
         dependencies = Dependencies()
-        args, kwargs = dependencies.substitute((args, kwargs))
+        fn, args, kwargs = dependencies.substitute((fn, args, kwargs))
         self._draft = self._draft or Draft(self._target)
         self._draft.add(fn, args, kwargs)
         self._draft.dependencies.addresses |= dependencies.addresses

@@ -63,6 +63,7 @@ class Capture:
     ) -> None:
         """A call for each row of the columns. An object that they repeat is pickled once."""
         self.function = function_name(fn)
+        fn = self.dependencies.substitute(fn)
         at_once = are_materialised(columns)
         repeated = _repeated(columns)
         names = _argument_names(fn, len(columns))

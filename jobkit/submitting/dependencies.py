@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from jobkit.job import DebugJob, Job, LocalJob, SlurmJob
+from jobkit.job import Job
 from jobkit.sweep import Sweep
 from jobkit.worker.upstream import result_of
 
-_WORTH_A_LOOK = {list, tuple, dict, Sweep, Job, SlurmJob, LocalJob, DebugJob}
+
+def _is_worth_a_look(kind: type) -> bool:
+    is_record = issubclass(kind, tuple) and hasattr(kind, "_make")
+    return is_record or kind in (list, tuple, dict, partial, Sweep) or issubclass(kind, Job)
 
 
 class Upstream:
@@ -27,7 +31,7 @@ class Upstream:
 
 
 class Dependencies:
-    """Replaces jobs, also inside plain lists, tuples and dicts. What holds none is left alone."""
+    """Replaces jobs, also in lists, tuples, dicts and partials. What holds none is left alone."""
 
     def __init__(self) -> None:
         self.addresses: dict[tuple[str, str, int], None] = {}
@@ -35,7 +39,7 @@ class Dependencies:
 
     def substitute(self, value: Any) -> Any:
         kind = type(value)
-        if kind not in _WORTH_A_LOOK:
+        if not _is_worth_a_look(kind):
             return value
         if isinstance(value, Job):
             upstream = Upstream(value)
@@ -49,17 +53,19 @@ class Dependencies:
     def _rebuild(self, value: Any) -> Any:
         if type(value) is Sweep:
             return [self.substitute(job) for job in value]
+        if type(value) is partial:
+            given = (value.func, value.args, value.keywords)
+            function, args, keywords = parts = self.substitute(given)
+            return value if parts is given else partial(function, *args, **keywords)
         members = value.values() if type(value) is dict else value
-        if _WORTH_A_LOOK.isdisjoint(map(type, members)):
+        if not any(map(_is_worth_a_look, set(map(type, members)))):
             return value
         replaced = [self.substitute(member) for member in members]
         if all(new is old for new, old in zip(replaced, members, strict=True)):
             return value
-        return (
-            dict(zip(value, replaced, strict=True))
-            if type(value) is dict
-            else type(value)(replaced)
-        )
+        if type(value) is dict:
+            return dict(zip(value, replaced, strict=True))
+        return getattr(type(value), "_make", type(value))(replaced)
 
     def forget(self) -> None:
         """Arguments may change between calls, unless all were handed over at once."""

@@ -14,11 +14,10 @@ from jobkit.calls.ownership import user_path
 from jobkit.calls.sources import freeze
 from jobkit.errors import FailedSubmissionError
 from jobkit.parameters.rules import rank_count
-from jobkit.store.events import Events
 from jobkit.store.records import POOL_SITE, Manifest
 from jobkit.store.submission import Submission
 from jobkit.submitting.capture import Capture
-from jobkit.submitting.launch import launch
+from jobkit.submitting.launch import launch, was_accepted
 from jobkit.watcher import Followed, watcher
 
 
@@ -119,8 +118,7 @@ class Draft(Capture):
         try:
             launch(submission)
         except FailedSubmissionError:
-            first = Events(submission).part("0.0")
-            if not (first and first.job):
+            if not was_accepted(submission):
                 self.discard()
             raise
         return watcher.follow(submission, is_fresh=True)

@@ -10,12 +10,13 @@ from typing import Any
 from jobkit import control
 from jobkit.calls.digest import Digester
 from jobkit.calls.fingerprint import changes, fingerprint
+from jobkit.calls.modules import edited_since
 from jobkit.errors import CodeChangedError
 from jobkit.previews import function_name
 from jobkit.store.ranges import address_runs
 from jobkit.store.records import Cause
 from jobkit.store.submission import Address, Submission
-from jobkit.store.sweeps import Generation, History, name_for_key
+from jobkit.store.sweeps import Generation, History, name_for_key, standing
 from jobkit.submitting.capture import are_materialised
 from jobkit.submitting.draft import Draft, Target
 from jobkit.submitting.rerun import advance, borrow
@@ -93,7 +94,7 @@ class _Match:
         self._history, self._generations, self._key = history, generations, key
         self._identities, self._code = identities, code
         known: dict[bytes, Address] = {}
-        for name in filter(None, (generation.submission for generation in generations)):
+        for name in filter(None, (generation.submission for generation in standing(generations))):
             stored = Submission(history.root, name).identities()
             known |= {identity: (name, call) for call, identity in enumerate(stored)}
         self._earlier = [known.get(identity) for identity in identities]
@@ -101,7 +102,7 @@ class _Match:
         self._trackers = {name: watcher.follow(Submission(history.root, name)) for name in names}
         watcher.refresh(self._trackers.values())
         self._changed = {
-            name: changes(tracker.submission.load("fingerprint"), code)
+            name: _changes_since(tracker.submission, code)
             for name, tracker in self._trackers.items()
         }
         usable = [a for a in self._earlier if a and self._cause(a) <= Cause.COMPLETED]
@@ -137,9 +138,8 @@ class _Match:
         replaces = [self._earlier[index] for index in to_run]
         generation = Generation(runs, name, replaces if any(replaces) else None, self._key)
         # A checkpoint is a partial result, so other code does not continue from it.
-        if advance(
-            self._history, len(self._generations), generation, lambda a: not self._changed[a[0]]
-        ):
+        resuming = {old for old in replaces if old and not self._changed[old[0]]}
+        if advance(self._history, self._generations, generation, resuming):
             self._cancel_stale()
             return generation
         if draft and draft is not captured:
@@ -174,6 +174,13 @@ def inherit_identity(
     with contextlib.suppress(Exception):
         code |= _fingerprint(fn or StoredCalls(sources[name]).function(call), [])
     submission.save_identity([identities[name][call] for name, call in origins], code)
+
+
+def _changes_since(submission: Submission, code: dict[str, str]) -> list[str]:
+    # No reading of the code finds what it imports by a computed name, but its workers saw.
+    seen = submission.imports()
+    edited = edited_since(submission.file(submission.manifest.sources), seen) if seen else []
+    return changes(submission.load("fingerprint"), code) or [f"module {path}" for path in edited]
 
 
 def _fingerprint(fn: Callable[..., Any], arguments: list[Any]) -> dict[str, str]:

@@ -30,6 +30,11 @@ def launch(submission: Submission) -> None:
         raise
 
 
+def was_accepted(submission: Submission) -> bool:
+    first = Events(submission).part("0.0")
+    return bool(first and first.job)
+
+
 class _Launcher:
     def __init__(self, submission: Submission) -> None:
         manifest = submission.manifest

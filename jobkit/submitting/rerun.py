@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
+from jobkit.errors import FailedSubmissionError
 from jobkit.store.submission import Address, Submission
 from jobkit.store.sweeps import Generation, History
+from jobkit.submitting import inheritance
 from jobkit.submitting.draft import Draft, Target
-from jobkit.submitting.launch import launch
+from jobkit.submitting.launch import launch, was_accepted
 from jobkit.watcher import watcher
 
 
@@ -19,11 +21,11 @@ def borrow(
     sources = [Submission(target.root, name) for name in dict.fromkeys(name for name, _ in origins)]
     manifest = sources[-1].manifest
     with Draft(target) as draft:
+        draft.dependencies.addresses = {a: None for source in sources for a in source.upstream()}
         if fn is None:
             draft.writer.share(b"")
         else:
-            draft.share(fn)
-        draft.dependencies.addresses = {a: None for source in sources for a in source.upstream()}
+            draft.share(draft.dependencies.substitute(fn))
         draft.submission.save("origins", origins)
         fresh = target.manifest(sweep, len(origins))
         fields: dict[str, Any] = {} if draft.carries_code else {"python": manifest.python}
@@ -43,21 +45,32 @@ def borrow(
 
 def advance(
     history: History,
-    number: int,
+    earlier: list[Generation],
     generation: Generation,
-    resumes: Callable[[Address], bool] = lambda _address: True,
+    resuming: Container[Address],
+    *,
+    keeps_function: bool = True,
 ) -> bool:
-    """Make `generation` the sweep's next and launch its calls, unless another process was first."""
-    if not history.extend(number, generation):
+    """Make `generation` the sweep's next and launch its calls, unless another process was first.
+
+    Of the calls that it replaces, those in `resuming` hand their checkpoints on.
+    """
+    if not history.extend(len(earlier), generation):
         return False
-    if generation.submission:
-        submission = Submission(history.root, generation.submission)
-        replaced = {old: call for call, old in enumerate(generation.replaces or ()) if old}
-        for name in {name for name, _ in replaced}:
-            source = submission.sibling(name)
-            for call in source.calls_with_checkpoints():
-                if (name, call) in replaced and resumes((name, call)):
-                    submission.inherit_checkpoints(replaced[name, call], source, call)
+    if not generation.submission:
+        return True
+    submission = Submission(history.root, generation.submission)
+    replaced = enumerate(generation.replaces or ())
+    places = {old: call for call, old in replaced if old and old in resuming}
+    moves = inheritance.inherit(submission, places, keeps_function=keeps_function)
+    try:
         launch(submission)
-        watcher.follow(submission, is_fresh=True)
+    except FailedSubmissionError:
+        # A refusal must not replace the calls' real errors, nor pass its parameters on.
+        if earlier and not was_accepted(submission):
+            undoing = Generation(earlier[-1].runs, key=generation.key, undoes=True)
+            if history.extend(len(earlier) + 1, undoing):
+                inheritance.give_back(moves)
+        raise
+    watcher.follow(submission, is_fresh=True)
     return True

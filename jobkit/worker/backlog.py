@@ -7,6 +7,7 @@ from collections import deque
 from jobkit.store import ranges
 from jobkit.store.claims import Claims
 from jobkit.worker.assignment import Assignment
+from jobkit.worker.policy import SUSPECTED
 
 _CLAIMS_PER_SWEEP = 1000  # each claim is a file
 
@@ -20,6 +21,7 @@ class Backlog:
         self._markers: set[str] = set()
         self._cancelled: list[range] = []
         self._is_drained = False
+        self.suspects: set[int] = set()  # held calls that must run with no other beside them
         self.read_cancellations()
         # What was interrupted goes first, so that it has this allocation's whole time.
         self._adopt()
@@ -48,6 +50,7 @@ class Backlog:
 
     def read_cancellations(self) -> None:
         self._cancelled += self._assignment.submission.cancellations(self._markers)
+        self.suspects = {call for call in self.suspects if not self.is_cancelled(call)}
 
     def is_cancelled(self, call: int) -> bool:
         return any(call in run for run in self._cancelled)
@@ -73,8 +76,12 @@ class Backlog:
             calls = self._events.left_by(attempt)
             if calls and self._claims.adopt(attempt, calls):
                 tried = self._events.attempts()
+                self.suspects |= {c for c in calls if c in tried and self._is_suspected(tried[c])}
                 self._held += [(range(c, c + 1), len(tried[c])) for c in calls if c in tried]
                 self._held += [
                     (run, 0) for run in ranges.to_runs(c for c in calls if c not in tried)
                 ]
                 return
+
+    def _is_suspected(self, attempts: dict[str, str]) -> bool:
+        return any(self._events.report(name).message == SUSPECTED for name in attempts.values())

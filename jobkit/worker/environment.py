@@ -54,7 +54,12 @@ class JobEnvironment:
 
     @property
     def array_task_id(self) -> str | None:
-        return self.job_id.partition("_")[2] or None
+        """The call's place among those submitted with it, even in a split sweep or a retry."""
+        submission, call = self._submission, self._call
+        while submission.manifest.has_origins:
+            name, call = submission.origins[call]
+            submission = submission.sibling(name)
+        return str(call) if "_" in self.job_id or submission.manifest.calls > 1 else None
 
     @property
     def hostname(self) -> str:

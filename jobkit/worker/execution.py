@@ -20,6 +20,7 @@ from jobkit.worker import context, output
 from jobkit.worker.dumping import dump, dump_exception
 from jobkit.worker.lease import Lease, Outcome
 from jobkit.worker.loading import Call, StoredCalls
+from jobkit.worker.surroundings import Surroundings
 
 CALL_VARIABLE = "JOBKIT_CALL"
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -49,6 +50,8 @@ class Execution:
         self.error: BaseException | None = None  # from the last call, with its live frames
         self._submission = submission
         self._is_group = submission.manifest.is_group
+        is_rerun = submission.manifest.sweep != submission.id
+        self._inherited = set(submission.calls_with_checkpoints() if is_rerun else ())
         self._flags = flags
         self._spill = Spill(submission.path)
         self._node = os.uname().nodename
@@ -97,12 +100,15 @@ class Execution:
                 current.save = lambda: self._save(index, bundle, function.checkpoint, args, kwargs)  # type: ignore[attr-defined]
                 self._flags[context.RESUMABLE] = 1
             doing = "raised"
+            surroundings = Surroundings()
             try:
                 value = function(*args, **kwargs)
             finally:
                 if os.getpid() != pid:
                     _end_forked_child(sys.exc_info()[1])
                 current.save = None
+                if lease.shared_log or lease.has_own_log:  # other calls follow in this process
+                    surroundings.restore()
             if current.uses_steps:
                 from jobkit.worker.stepping import session
 
@@ -121,7 +127,7 @@ class Execution:
             context.enter(outer)
 
     def _load(self, lease: Lease, index: int, bundle: int | None) -> Call:
-        if lease.number or self._submission.manifest.has_origins:
+        if lease.number or index in self._inherited:
             try:
                 with open(self._submission.saved_call(index, bundle), "rb") as file:
                     saved: Call = pickle.load(file)

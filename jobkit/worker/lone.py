@@ -50,7 +50,7 @@ def run_lone(
     poll = _CANCEL_POLL_S if assignment.may_draw else None
     while not (outcomes := supervisor.wait(poll)):
         if poll and assignment.is_cancelled():
-            runner.kill(Cause.CANCELLED)
+            runner.cancel()
         if supervisor.terminated_at and assignment.ranks > 1 and assignment.reports.is_over():
             runner.kill(Cause.STOPPED)  # a peer has left, so there is no save to wait for
     return _finish(assignment, supervisor, rank, *outcomes[0])

@@ -51,6 +51,7 @@ class PackedWorker:
             now = time.monotonic()
             for runner, outcome in outcomes:
                 active_at = now
+                self._backlog.suspects.discard(outcome.call)
                 if outcome.cause == Cause.COMPLETED:
                     self._journal.add(*outcome)
                     self._completed.add(outcome.call)
@@ -82,7 +83,8 @@ class PackedWorker:
             self._take_back(slot)
         if self._supervisor.stopping_since is None:
             for slot in idle:
-                self._give_work(slot)
+                if not (self._backlog.suspects and any(r.lease for r in self._runners.values())):
+                    self._give_work(slot)
         return any(runner.lease for runner in self._runners.values())
 
     def _is_idle(self, slot: int) -> bool:
@@ -152,7 +154,7 @@ class PackedWorker:
         self._backlog.read_cancellations()
         for runner in self._runners.values():
             if (running := runner.running()) and self._backlog.is_cancelled(running[0]):
-                runner.kill(Cause.CANCELLED)
+                runner.cancel()
         if self._completed:
             for call in self._completed.intersection(self._submission.calls_with_checkpoints()):
                 self._submission.discard_checkpoints(call)

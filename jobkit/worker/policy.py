@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from jobkit.store.records import Cause, Part, Report
 
 DECLINED = "was stopped, and its checkpoint() returned None"
+SUSPECTED = "was running when its worker was killed, so it runs again by itself"
 
 
 class Action(enum.Enum):

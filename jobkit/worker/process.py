@@ -16,7 +16,7 @@ from jobkit.processes import describe_exit
 from jobkit.store import logs
 from jobkit.store.records import Cause, Report
 from jobkit.store.submission import Submission
-from jobkit.worker import context, runner
+from jobkit.worker import context, runner, stops
 from jobkit.worker.execution import usage
 from jobkit.worker.lease import MESSAGE, NO_CALL, POSITION, Lease, Outcome
 from jobkit.worker.memory import oom_kills
@@ -34,6 +34,7 @@ class Runner:
         self.is_alive = True
         self.may_report = True  # until its pipe closes, which is then always ready to read
         self.saved_at: float | None = None
+        self.cancelled_at: float | None = None
         self.was_nudged = False
         self._at = mmap.mmap(-1, POSITION.size)
         POSITION.pack_into(self._at, 0, NO_CALL, 0, 0, 0)
@@ -73,7 +74,7 @@ class Runner:
     @property
     def is_fit(self) -> bool:
         """Whether it can take another lease."""
-        return self.is_alive and not self._killed_for
+        return self.is_alive and not (self._killed_for or self.cancelled_at)
 
     def give(self, lease: Lease | None) -> None:
         """Hand over calls to run, or None to let the runner end."""
@@ -83,6 +84,13 @@ class Runner:
 
     def send(self, number: int) -> None:
         os.kill(self.pid, number)
+
+    def cancel(self) -> None:
+        """End the running call, after it has saved if it can."""
+        if self.cancelled_at is None:
+            self.cancelled_at = time.monotonic()
+            self.flags[context.STOP] = 1
+            self.send(stops.NUDGE)
 
     def kill(self, cause: Cause) -> None:
         """End the runner and all that it started. Its call, if it has one, ends with `cause`."""

@@ -57,5 +57,5 @@ def _unfit(assignment: Assignment) -> str | None:
         )
     started = int(os.environ.get("SLURM_STEP_NUM_TASKS", manifest.ranks))
     if _under_srun(assignment) and started != manifest.ranks and not manifest.is_group:
-        return f"srun started {started} ranks, not {manifest.ranks}. Set them with tasks_per_node"
+        return f"srun started {started} ranks, not {manifest.ranks}. Set tasks_per_node or ntasks"
     return None

@@ -12,6 +12,7 @@ from typing import BinaryIO
 from jobkit.store import files
 from jobkit.store.records import Cause, encode_json
 from jobkit.store.submission import Submission
+from jobkit.store.sweeps import is_keyed
 from jobkit.worker import context, interrupts, output, sources, stops
 from jobkit.worker.execution import Execution
 from jobkit.worker.hooks import when_imported
@@ -36,10 +37,11 @@ def serve(
     when_imported("jobkit.pickler", lambda pickler: pickler.enter_job())
     execution = Execution(submission, flags)
     keeps_own_checkpoints = int(stops.passes_warning_on(manifest.parameters))
+    imports_noted = 0
     while lease := pickle.load(leases):
         announce(lease)
         if lease.has_own_log:
-            execution = _turn_to(lease, flags)
+            execution, imports_noted = _turn_to(lease, flags), 0
         execution.calls.read_ahead(lease.calls)
         give_back_at = time.monotonic() + _LEASE_S
         index = lease.calls.start
@@ -48,6 +50,8 @@ def serve(
             logs_at = output.offsets()
             POSITION.pack_into(at, 0, index, time.time(), *logs_at)
             _, cause, entry = execution.run(lease, index, logs_at)
+            if len(sources.imported) > imports_noted:
+                imports_noted = _note_imports(execution.calls.submission)
             _send(reports, index, cause, entry)
             POSITION.pack_into(at, 0, NO_CALL, 0, 0, 0)
             index += 1
@@ -55,6 +59,13 @@ def serve(
                 break
         _send(reports, index, Cause.NONE, b"")
     wind_down()
+
+
+def _note_imports(submission: Submission) -> int:
+    """Under a key, a later edit to any of these makes the results stale."""
+    if is_keyed(submission.manifest.sweep):
+        files.once_there_is_room(lambda: submission.note_imports(sorted(sources.imported)))
+    return len(sources.imported)
 
 
 def _turn_to(lease: Lease, flags: mmap.mmap) -> Execution:

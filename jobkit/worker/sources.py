@@ -23,6 +23,9 @@ _MARSHAL_VERSION = 2  # the last whose output depends on values alone
 texts: dict[str, bytes] = {}
 """The frozen sources of this process, by absolute path."""
 
+imported: set[str] = set()
+"""Those of them that have been imported."""
+
 _top_level: dict[str, str] = {}
 _folders: set[str] = set()
 
@@ -32,11 +35,16 @@ def pack(sources: dict[str, bytes], top_level: dict[str, str]) -> bytes:
     return marshal.dumps((sorted(sources.items()), sorted(top_level.items())), _MARSHAL_VERSION)
 
 
+def unpack(path: str) -> tuple[list[tuple[str, bytes]], list[tuple[str, str]]]:
+    with open(path, "rb") as file:
+        sources, top_level = marshal.loads(file.read())
+    return sources, top_level
+
+
 def install(path: str) -> None:
     """Serve later imports from the snapshot in this file."""
     path = os.path.abspath(path)
-    with open(path, "rb") as file:
-        sources, top_level = marshal.loads(file.read())
+    sources, top_level = unpack(path)
     texts.update(sources)
     _top_level.update(top_level)
     for source in texts:
@@ -96,6 +104,7 @@ class _FrozenLoader(machinery.SourceFileLoader):
         return texts[path] if path == self.path else super().get_data(path)
 
     def get_code(self, name: str) -> CodeType | None:
+        imported.add(self.path)
         lines = (self.get_source(name) or "").removesuffix("\n").split("\n")
         pin_lines(self.path, [line + "\n" for line in lines])
         return super().get_code(name) if self._may_use_cache() else self._compile()

@@ -27,6 +27,7 @@ TERMINATED = "was killed by SIGTERM"
 EXIT_HANDLERS_S = 30.0  # for a finished runner to close its files and upload its metrics
 _UNWIND_S = 1.0  # for a function that has saved to run its `finally` blocks
 _LAST_CHANCE_S = 3.0  # Slurm kills 5 s after SIGTERM at the least, and the requeue must come first
+_CANCELLED_SAVE_S = 30.0  # what Slurm gives a job that it cancels, by default
 _TICK_S = 0.02
 
 
@@ -54,7 +55,7 @@ class Supervisor:
 
     def wait(self, timeout: float | None) -> list[tuple[Runner, Outcome]]:
         """Wait for anything to happen, and give the outcomes that have come."""
-        if self.stopping_since is not None:
+        if self.stopping_since is not None or any(r.cancelled_at for r in self.runners):
             timeout = _TICK_S
         pipes = [runner.reports for runner in self.runners if runner.may_report]
         select.select([self._signals, *pipes], [], [], timeout)
@@ -62,7 +63,9 @@ class Supervisor:
         outcomes = []
         for runner in self.runners:
             outcomes += [(runner, self.in_light_of_stop(runner, o)) for o in runner.collect()]
-            if runner.is_alive and runner.lease:
+            if runner.is_alive and runner.cancelled_at:
+                self._enforce_cancel(runner, runner.cancelled_at)
+            elif runner.is_alive and runner.lease:
                 self._enforce_stop(runner)
         self.runners = [runner for runner in self.runners if runner.is_alive]
         return outcomes
@@ -84,6 +87,9 @@ class Supervisor:
         """A failure that comes with a stop may well be the stop's doing, so it ends no call."""
         if outcome.cause in (Cause.COMPLETED, Cause.CANCELLED):
             return outcome
+        if runner.cancelled_at and outcome.cause == Cause.STOPPED:
+            report = Report.from_entry(outcome.entry)._replace(cause=Cause.CANCELLED)
+            return Outcome(outcome.call, Cause.CANCELLED, report.entry())
         warned = self.stopping_since is not None and self._parameters["requeue_on_timeout"]
         if outcome.cause != Cause.STOPPED and not warned and self.terminated_at is None:
             return outcome
@@ -137,6 +143,13 @@ class Supervisor:
     def _send_all(self, number: int) -> None:
         for runner in self.runners:
             runner.send(number)
+
+    def _enforce_cancel(self, runner: Runner, since: float) -> None:
+        is_saving = (
+            runner.lease and runner.flags[context.RESUMABLE] and not runner.flags[context.SAVED]
+        )
+        if not is_saving or time.monotonic() > since + _CANCELLED_SAVE_S:
+            runner.kill(Cause.CANCELLED)
 
     def _enforce_stop(self, runner: Runner) -> None:
         now = time.monotonic()

@@ -9,7 +9,7 @@ from jobkit.store import files
 from jobkit.store.ledger import Ledger
 from jobkit.store.records import Cause
 from jobkit.store.submission import Address, Submission
-from jobkit.store.sweeps import History
+from jobkit.store.sweeps import History, successors
 from jobkit.worker.execution import UpstreamFailure
 from jobkit.worker.loading import load, split_ranks
 
@@ -29,19 +29,25 @@ def result_of(root: str, submission_id: str, call: int, rank: int | None) -> Any
 
 def lineage(root: str, address: Address) -> list[Address]:
     """A call, followed by each retry that took its place."""
-    successors = _successors(root, _ledger(root, address[0]).submission.manifest.sweep)
+    following = _successors(root, _ledger(root, address[0]).submission.manifest.sweep)
     addresses = [address]
-    while addresses[-1] in successors:
-        addresses.append(successors[addresses[-1]])
+    # A key may redo a call that completed, but that call's own value stays what it was.
+    while address in following and _cause(root, address) != Cause.COMPLETED:
+        addresses.append(address := following[address])
     return addresses
 
 
 def _ended(root: str, address: Address) -> tuple[Ledger, int]:
     for submission_id, call in reversed(lineage(root, address)):
         ledger = _ledger(root, submission_id)
-        if ledger.causes[call] or ledger.refresh().causes[call]:
+        if _cause(root, (submission_id, call)):
             return ledger, call
     raise FileNotFoundError(f"{root} holds no outcome for job {ledger.job_id(call)}")
+
+
+def _cause(root: str, address: Address) -> int:
+    ledger = _ledger(root, address[0])
+    return ledger.causes[address[1]] or ledger.refresh().causes[address[1]]
 
 
 @functools.cache
@@ -51,7 +57,7 @@ def _ledger(root: str, submission_id: str) -> Ledger:
 
 @functools.cache
 def _successors(root: str, sweep: str) -> dict[Address, Address]:
-    return History(root, sweep).successors()
+    return successors(History(root, sweep).read())
 
 
 def forget() -> None:

@@ -192,3 +192,20 @@ def test_an_element_never_restarts_its_siblings(on_slurm, slurm, tmp_path):
     pace.hurry()
     assert sweep.results() == [training.counter()] * 3
     assert [len(work.notes(tmp_path / f"runs{index}")) for index in range(3)] == [1, 1, 2]
+
+
+def test_a_cancel_during_grace_time_is_a_cancel(site, tmp_path):
+    cluster, executor = site("graceful")
+    gate = work.Gate(tmp_path)
+
+    def slow_step():
+        for _ in jobkit.steps(2, {}):
+            gate()
+
+    job = executor.submit(slow_step)
+    gate.await_entry()
+    cluster.preempt(job.job_id)
+    wait_until(lambda: "PreemptTime=2" in cluster.run("scontrol", "show", "job", job.job_id))
+    cluster.run("scancel", job.job_id)
+    gate.open()
+    assert isinstance(job.exception(), jobkit.JobCancelledError)

@@ -295,3 +295,18 @@ def test_a_folder_that_goes_away(local, folder, tmp_path, action):
     with pytest.raises(jobkit.UncompletedJobError, match="was deleted or moved"):
         job.result()
     gate.open()
+
+
+def test_a_launcher_that_refuses_is_not_a_crash(on_slurm):
+    job = on_slurm.options(srun_args=["--nope"], retries=3).submit(int)
+    with pytest.raises(jobkit.UncompletedJobError, match=r"(?s)could not start.*--nope"):
+        job.result()
+    assert len(job.attempts) == 1
+
+
+def test_a_setup_with_its_own_exit_trap(local, tmp_path):
+    setup = [f"trap 'echo own >> {tmp_path}/order' EXIT", "false"]
+    job = local.options(setup=setup, teardown=f"echo teardown >> {tmp_path}/order").submit(int)
+    with pytest.raises(jobkit.UncompletedJobError, match=r"(?s)setup line failed.*at: false"):
+        job.result()
+    assert work.notes(tmp_path / "order") == ["teardown", "own"]

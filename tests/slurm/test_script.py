@@ -83,6 +83,8 @@ def test_no_separate_error_log():
         ({"workers": 2, "nodes": 2}, "one rank"),
         ({"max_mem_gb": 64}, "set mem_gb too"),
         ({"signal": "KILL"}, "USR1, USR2"),
+        ({"teardown": ['echo "open']}, "teardown=.*unexpected EOF"),
+        ({"slurm_num_gpus": 1}, "Did you mean .slurm_gpus_per_node"),
     ],
 )
 def test_a_bad_parameter_is_refused_before_anything_is_written(folder, parameters, text):

@@ -1,5 +1,8 @@
 """Jobs and sweeps as arguments."""
 
+import collections
+import functools
+
 import pytest
 
 import jobkit
@@ -75,3 +78,10 @@ def test_an_upstream_that_has_long_left_the_controller(own_slurm, folder):
     wait_until(lambda: not cluster.run("squeue", "-h", "-tall"), timeout=150)
     assert executor.submit(work.square, good).result() == 81
     assert isinstance(executor.submit(work.square, bad).exception(), jobkit.DependencyError)
+
+
+def test_jobs_inside_partials_and_named_tuples(local):
+    job = local.submit(work.square, 3)
+    sweep = local.map_array(functools.partial(work.add, job), [1, 2])
+    pair = collections.namedtuple("pair", "left right")(job, 0)
+    assert (sweep.results(), local.submit(lambda p: p.left, pair).result()) == ([10, 11], 9)

@@ -94,3 +94,21 @@ def test_five_processes_racing_on_one_key(executor, start_script, tmp_path):
     racers = [start_script(script, executor.cluster, number) for number in range(5)]
     assert [racer.communicate()[0] for racer in racers] == ["6\n", "10\n", "6\n", "10\n", "6\n"]
     assert sorted(work.notes(tmp_path / "runs")) == list("01234")
+
+
+@pytest.mark.slow
+def test_a_module_that_is_imported_by_a_computed_name(run_script, tmp_path):
+    script = """
+        import importlib, jobkit
+        def call(name):
+            return importlib.import_module(name).VALUE
+        try:
+            print(jobkit.LocalExecutor("logs").map_array(call, ["plugin"], key="k").results())
+        except jobkit.CodeChangedError as error:
+            print(error)
+    """
+    for source in ("VALUE = 1\n", "VALUE = 1  # a comment\n"):
+        (tmp_path / "plugin.py").write_text(source)
+        assert run_script(script) == "[1]"
+    (tmp_path / "plugin.py").write_text("VALUE = 22\n")
+    assert "plugin.py" in run_script(script)

@@ -149,3 +149,17 @@ def test_a_call_that_runs_out_of_time_grows(executor):
     job = executor.options(slurm_time=1, local_time="2s", max_timeout_min=5).submit(call)
     assert job.result() == job.job_id
     assert [attempt.cause for attempt in job.attempts] == ["timeout", "completed"]
+
+
+@pytest.mark.parametrize("packing", [{}, {"workers": 1}], ids=["array", "packed"])
+def test_memory_grows_even_when_the_queue_is_full(own_slurm, folder, packing):
+    polling = "JobAcctGatherParams=OverMemoryKill", "JobAcctGatherFrequency=task=1"
+    _set_limit(own_slurm("AccountingStorageEnforce=limits", *polling), "QOS", 1)
+
+    def hog(_):
+        held = b"x" * (220 << 20)
+        time.sleep(4)
+        return os.environ["SLURM_MEM_PER_NODE"], len(held) >> 20
+
+    executor = jobkit.SlurmExecutor(folder).options(mem="200M", max_mem_gb=1, **packing)
+    assert executor.map_array(hog, range(2)).results() == [("400", 220)] * 2

@@ -138,3 +138,30 @@ def test_workers_that_cannot_start(executor):
     sweep = executor.map_array(int, range(3), workers=2, setup="ls /no/such")
     with pytest.raises(jobkit.UncompletedJobError, match=r"(?s)setup line failed.*/no/such"):
         sweep[2].result()
+
+
+def test_a_call_does_not_inherit_anothers_surroundings(local, tmp_path):
+    def call(_):
+        seen = os.getcwd(), os.environ.get("LEFT_BEHIND")
+        print("still open")
+        os.chdir(tmp_path)
+        os.environ["LEFT_BEHIND"] = "yes"
+        sys.stdout.close()
+        return seen
+
+    sweep = local.map_array(call, range(3), workers=1)
+    assert sweep.results() == [(os.getcwd(), None)] * 3
+    assert sweep[2].stdout() == "still open\n"
+
+
+def test_only_the_call_that_ran_out_of_memory_fails(own_slurm, folder):
+    own_slurm("JobAcctGatherParams=OverMemoryKill", "JobAcctGatherFrequency=task=1")
+
+    def hold(megabytes):
+        held = b"x" * (megabytes << 20)
+        time.sleep(60 if megabytes else 5)
+        return len(held)
+
+    executor = jobkit.SlurmExecutor(folder).options(workers=1, cpus_per_task=3, mem="200M")
+    states = [job.state for job in executor.map_array(hold, [0, 400, 0]).wait()]
+    assert states == ["COMPLETED", "OUT_OF_MEMORY", "COMPLETED"]

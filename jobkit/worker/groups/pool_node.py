@@ -202,7 +202,7 @@ class PoolNode:
             tasks.read_cancellations()
         for runner, task in self._running.items():
             if task.tasks.is_cancelled(task.order.call):
-                runner.kill(Cause.CANCELLED)
+                runner.cancel()
 
     def _leave(self) -> int:
         """Report for each bundle as a rank would, so that the pool is settled like any group."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
-from jobkit.backend import Backend, Standing
-from jobkit.errors import FailedSubmissionError, SchedulerError
+from jobkit.backend import Backend, Restart, Standing
+from jobkit.errors import FailedSubmissionError, QueueFullError, SchedulerError
 from jobkit.processes import describe_exit
 from jobkit.slurm.log_causes import cause_in_log
-from jobkit.store.records import LATER, Cause, Report
+from jobkit.store.records import LATER, Cause, Part, Report
 from jobkit.worker import policy, stops
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.output import say
@@ -23,6 +23,7 @@ class Allocation:
     def __init__(self, assignment: Assignment, backend: Backend) -> None:
         self.assignment = assignment
         self.backend = backend
+        self.wanted_memory = 0  # in MB, once it has been requeued
         self._is_requeued = False
 
     @cached_property
@@ -50,6 +51,8 @@ class Allocation:
             return report
         if cause == Cause.REQUEUED and logged in (Cause.PREEMPTED, Cause.NODE_FAILURE):
             cause = logged
+        elif cause == Cause.PREEMPTED and self.standing.is_over and logged != Cause.PREEMPTED:
+            cause = Cause.CANCELLED  # during its grace time
         elif not cause and report.cause == Cause.CRASH and logged == Cause.OUT_OF_MEMORY:
             cause = Cause.OUT_OF_MEMORY
         elif not cause and report.cause == Cause.STOPPED:
@@ -72,27 +75,44 @@ class Allocation:
             Cause.TIMEOUT if is_warning and self.standing.seconds_left <= near_s else Cause.REQUEUED
         )
 
-    def carry_out(self, call: int, decision: policy.Decision, payload: bytes = b"") -> Action:
-        """Record a decision about a call, and give what came of it. Requeueing is left to do."""
-        action, report = decision
-        events = self.assignment.events
+    def conclude(
+        self, call: int, report: Report, payload: bytes = b"", *, is_first: bool
+    ) -> Action:
+        """Decide what follows an attempt, record it, and give it. Requeueing is left to do.
+
+        `is_first` says that the attempt is known to have had the allocation's whole time.
+        """
+        assignment, events = self.assignment, self.assignment.events
+        earlier = events.earlier(call, report.attempt)
+        # Not the script's count, since an allocation may also grow in place.
+        doublings = sum(other.cause == Cause.OUT_OF_MEMORY for other in earlier)
+        part = assignment.part._replace(kind=LATER, start=call, stop=call + 1, size=1, job="")
+        part = part._replace(more_memory=doublings)
+        parameters = part.grown(assignment.submission.manifest.parameters)
+        had_full_time = is_first or assignment.had_full_time(report)
+        action, report = policy.decide(report, earlier, parameters, had_full_time=had_full_time)
         if action is not Action.END:
             events.stop(call, report)
         if action is Action.GROW:
-            try:
-                self._submit_larger(call, report.cause)
-            except FailedSubmissionError as error:
-                say(f"could not run the call again with more: {error}")
-                action = Action.END
+            action = self._grow(policy.grow(part, report.cause), report.cause)
         if action is Action.END:
             events.end(call, report.cause, report.entry(payload))
         return action
 
-    def _submit_larger(self, call: int, cause: Cause) -> None:
-        alone = self.assignment.part._replace(kind=LATER, start=call, stop=call + 1, size=1, job="")
-        part = self.backend.start(self.assignment.submission, policy.grow(alone, cause), [])
+    def _grow(self, larger: Part, cause: Cause) -> Action:
+        submission = self.assignment.submission
+        try:
+            part = self.backend.start(submission, larger, [])
+        except FailedSubmissionError as error:
+            # A job's owner may raise its memory, though not its time limit.
+            if isinstance(error, QueueFullError) and cause == Cause.OUT_OF_MEMORY:
+                self.wanted_memory = larger.grown(submission.manifest.parameters)["mem"]
+                return Action.RESUME
+            say(f"could not run the call again with more: {error}")
+            return Action.END
         self.assignment.events.claim_part(part)
         say(f"{cause.label}: the call runs again, with more, as job {part.job}")
+        return Action.GROW
 
     def requeue(self, after: Sequence[str] = ()) -> bool:
         """Have this allocation start again, once, and say whether it will."""
@@ -102,7 +122,8 @@ class Allocation:
         if standing.is_over:
             return False
         try:
-            self.backend.requeue(self.assignment.allocation, revive=standing.is_ending, after=after)
+            restart = Restart(standing.is_ending, after, self.wanted_memory)
+            self.backend.requeue(self.assignment.allocation, restart)
         except SchedulerError as error:
             say(f"could not requeue: {error}")
             return False

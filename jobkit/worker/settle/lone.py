@@ -7,7 +7,7 @@ import contextlib
 from jobkit.store import claims, files
 from jobkit.store.events import RankReports
 from jobkit.store.records import LATER, REST, Cause, Report, split
-from jobkit.worker import policy, status
+from jobkit.worker import status
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.loading import join_ranks
 from jobkit.worker.output import say
@@ -35,17 +35,13 @@ def settle_lone(allocation: Allocation) -> int:
     name = next((name for name in [*left, RankReports.FIRST, *stopped] if name in reports), "")
     report = _explain(allocation, reports.get(name))
     payload = split(entries[name])[1] if report.cause == Cause.EXCEPTION else b""
-    had_full_time = not assignment.round or assignment.had_full_time(report)
-    decision = policy.decide(
-        report, assignment.earlier, assignment.parameters, had_full_time=had_full_time
-    )
-    action = allocation.carry_out(call, decision, payload)
+    action = allocation.conclude(call, report, payload, is_first=not assignment.round)
     if action is Action.REPEAT:
         say(f"the call {report.message}; running it again")
         return status.AGAIN
     if action is Action.RESUME:
-        say(f"stopped ({report.cause.label}); the job goes back to the queue")
         if allocation.requeue():
+            say(f"stopped ({report.cause.label}); the job goes back to the queue")
             return status.UNSETTLED
         events.end(call, report.cause, report.entry())
     return _draw_another(allocation, status.FAILURE_STORED)
@@ -91,6 +87,9 @@ def _explain(allocation: Allocation, report: Report | None) -> Report:
     start = _start_of(assignment)
     if report is None:
         report = allocation.killed_report()._replace(number=len(assignment.earlier))
+        if not start and report.cause == Cause.CRASH and not 128 < assignment.status < 192:
+            message = f"could not start: its launcher exited with status {assignment.status}"
+            report = report._replace(cause=Cause.START_FAILURE, message=message)
         if start:
             seconds = max(0.0, report.started - start.started)
             report = report._replace(started=start.started, seconds=seconds)

@@ -15,6 +15,8 @@ from jobkit.worker import policy, status
 from jobkit.worker.policy import Action
 from jobkit.worker.settle.allocation import Allocation
 
+_KILLS = (Cause.OUT_OF_MEMORY, Cause.CRASH)
+
 
 def settle_packed(allocation: Allocation) -> int:
     assignment = allocation.assignment
@@ -31,7 +33,7 @@ def settle_packed(allocation: Allocation) -> int:
     if not _has_work_left(allocation, ledger):
         return status.DONE
     was_warned = own and own.last and own.last["was_warned"]
-    if was_warned or allocation.standing.cause:
+    if was_warned or allocation.standing.cause or allocation.wanted_memory:
         allocation.requeue()
         return status.UNSETTLED
     # A worker that is killed before it gets anywhere would only be killed again.
@@ -56,7 +58,11 @@ def _close(allocation: Allocation, ledger: Ledger, attempt: str) -> None:
     else:
         killed = allocation.killed_report()
         unsettled = {
-            call: report._replace(cause=killed.cause, message=killed.message)
+            call: report._replace(
+                cause=killed.cause,
+                message=killed.message,
+                seconds=killed.started - report.started if is_own else 0,
+            )
             for call, report in view.running.items()
         }
         held = Claims(assignment.submission, attempt).held_by(attempt)
@@ -69,12 +75,10 @@ def _close(allocation: Allocation, ledger: Ledger, attempt: str) -> None:
         if report.cause == Cause.CANCELLED or not (is_own or report.cause == Cause.OUT_OF_MEMORY):
             # It is the worker that was cancelled or lost. The call itself is still wanted.
             report = report._replace(cause=Cause.REQUEUED if view.last else Cause.NODE_FAILURE)
-        earlier = assignment.events.earlier(call, report.attempt)
-        had_full_time = assignment.had_full_time(report)
-        decision = policy.decide(
-            report, earlier, assignment.parameters, had_full_time=had_full_time
-        )
-        if allocation.carry_out(call, decision) in (Action.RESUME, Action.REPEAT):
+        elif len(unsettled) > 1 and report.cause in _KILLS and not view.last:
+            # The whole worker was killed, and any of its calls may be why.
+            report = report._replace(cause=Cause.REQUEUED, message=policy.SUSPECTED)
+        if allocation.conclude(call, report, is_first=False) in (Action.RESUME, Action.REPEAT):
             left.append(call)
     assignment.events.close(attempt, sorted(call for call in left if not ledger.causes[call]))
     ledger.refresh()
