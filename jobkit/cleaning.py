@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from jobkit.backend import Backend, Watched
@@ -87,12 +87,7 @@ def plan(
     with_leftovers: bool = False,
 ) -> Plan:
     """What can go, of these sweeps or of all, if it has been idle for so long."""
-    whole, partial = remains.survey(folder.root)
-    by_sweep = defaultdict(list)
-    for submission in whole:
-        by_sweep[submission.manifest.sweep].append(submission)
-    sweeps = {sweep._history.name: sweep for sweep in folder.sweeps()}
-    stored = {n: _Stored(s, by_sweep.pop(n)) for n, s in sweeps.items() if n in by_sweep}
+    stored, orphans = _survey(folder)
     wanted = {
         name: each
         for name, each in stored.items()
@@ -107,12 +102,22 @@ def plan(
     kept |= _needed(folder.root, stored, going=wanted.keys() - kept.keys())
     going = {name: (s.sweep, s.remains()) for name, s in wanted.items() if name not in kept}
 
-    orphans = partial + [submission.path for rest in by_sweep.values() for submission in rest]
     wants_orphans = histories is None or with_leftovers
     stale = Remains(folder.root, (p for p in orphans if wants_orphans and _idle_s(p) > _AT_REST_S))
     blobs = remains.unused_blobs(folder.root, [stale, *(own for _, own in going.values())])
     reasons = {stored[name].sweep.name: why for name, why in kept.items()}
     return Plan(going, Remains(folder.root, stale.paths + blobs), reasons)
+
+
+def _survey(folder: Folder) -> tuple[dict[str, _Stored], list[str]]:
+    """This user's sweeps by their histories' names, and the submissions that belong to none."""
+    whole, partial = remains.survey(folder.root)
+    by_sweep = defaultdict(list)
+    for submission in whole:
+        by_sweep[submission.manifest.sweep].append(submission)
+    sweeps = {sweep._history.name: sweep for sweep in folder.sweeps()}
+    stored = {n: _Stored(s, by_sweep.pop(n)) for n, s in sweeps.items() if n in by_sweep}
+    return stored, partial + [submission.path for rest in by_sweep.values() for submission in rest]
 
 
 def _still_allocated(ended: dict[str, _Stored]) -> dict[str, str]:
@@ -141,13 +146,20 @@ def _needed(root: str, stored: dict[str, _Stored], going: set[str]) -> dict[str,
     """Those of `going` that a sweep which stays needs, and those that they need in turn."""
     sweep_of = {s.id: name for name, each in stored.items() for s in each.submissions}
     kept: dict[str, str] = {}
-    staying = [each for name, each in stored.items() if name not in going]
-    for each in staying:  # which grows
+    staying = [(each, "") for name, each in stored.items() if name not in going]
+    for other in _dependent_roots(root, (stored[name] for name in going)):
+        staying += [(each, f" in {other}") for each in _survey(Folder(other))[0].values()]
+    for each, where in staying:  # which grows
         for name in {sweep_of.get(needed, "") for needed in set(each.needs(root))}:
             if name in going and name not in kept:
-                kept[name] = f"{each.sweep.name} needs it"
-                staying.append(stored[name])
+                kept[name] = f"{each.sweep.name}{where} needs it"
+                staying.append((stored[name], ""))
     return kept
+
+
+def _dependent_roots(root: str, sweeps: Iterable[_Stored]) -> set[str]:
+    noted = {other for each in sweeps for s in each.submissions for other in s.dependent_roots()}
+    return {other for other in noted if os.path.isdir(other) and not os.path.samefile(other, root)}
 
 
 def _idle_s(path: str) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -127,6 +128,21 @@ class Submission:
         if not self.manifest.has_upstream:
             return []
         return [(root, name, call) for root, name, call in self.load("upstream")]
+
+    def save_upstream(self, addresses: list[tuple[str, str, int]]) -> None:
+        """Also tell those in other folders, where `clean` could not otherwise know of this one."""
+        self.save("upstream", addresses)
+        for root, name in {(root, name) for root, name, _ in addresses if root != self.root}:
+            folder = Submission(root, name).file("dependents")
+            with contextlib.suppress(OSError):  # results in a read-only folder can still be used
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(folder)
+                files.publish(os.path.join(folder, self.id), os.fsencode(self.root))
+
+    def dependent_roots(self) -> set[str]:
+        """The other folders in which calls have taken these calls' results as arguments."""
+        names = files.names(self.file("dependents"))
+        return {os.fsdecode(files.read(self.file("dependents", name))) for name in names}
 
     def stored_inputs(self) -> dict[str, int | None]:
         """The large arguments and the other jobs' results that the calls read, with known sizes."""

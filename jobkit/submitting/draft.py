@@ -107,7 +107,7 @@ class Draft(Capture):
         )
         self.writer.finish()
         if manifest.has_upstream:
-            self.submission.save("upstream", list(self.dependencies.addresses))
+            self.submission.save_upstream(list(self.dependencies.addresses))
         self.submission.commit(manifest._replace(**fields))
         self._is_committed = True
         return self.submission

@@ -1,6 +1,7 @@
 """`jobkit clean` deletes what has ended, and nothing else."""
 
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -98,6 +99,18 @@ def test_a_result_stays_while_another_job_may_need_it(cli, instant, folder, tmp_
     assert reader.retry().result() == "there"
     assert cli("clean", path.job_id, "--yes").status == 0
     assert list(jobkit.open(folder)) == [reader.job_id]
+
+
+def test_a_result_stays_while_a_job_in_another_folder_may_need_it(cli, instant, tmp_path):
+    first, second = instant.submit(abs, -1), instant.submit(abs, -2)
+    reader = jobkit.DebugExecutor(tmp_path / "reports").submit(invert, first)
+    jobkit.DebugExecutor(tmp_path / "deleted").submit(invert, second)
+    shutil.rmtree(tmp_path / "deleted")
+    first.wait(), second.wait()
+    kept = cli("clean", "--yes", "--json").json["kept"]
+    assert kept == {first.job_id: f"{reader.job_id} in {tmp_path / 'reports'} needs it"}
+    assert reader.result() == 1
+    assert cli("clean", first.job_id, "--yes").status == 0
 
 
 def test_calls_that_a_live_sweep_borrows_stay(cli, instant, folder):
