@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bdb
+import os
 import pdb
 import sys
 import traceback
@@ -27,7 +28,8 @@ def replay(record: Record, rank: int | None, *, step: bool) -> Any:
     function, args, kwargs = StoredCalls(submission).load(call, bundle)
     # `JobEnvironment` works, but there is no call context: the job's checkpoints stay as they are.
     with environment_variables(**{JOB_VARIABLE: "", CALL_VARIABLE: str(call)}):
-        announce(Lease(submission.path, range(call, call + 1), "replay", job_id, 0, job_id))
+        lease = Lease(submission.path, range(call, call + 1), "replay", job_id, 0, job_id)
+        announce(_seated(lease, submission.manifest.parameters, bundle))
         try:
             return pdb.runcall(function, *args, **kwargs) if step else function(*args, **kwargs)
         except bdb.BdbQuit:
@@ -37,3 +39,17 @@ def replay(record: Record, rank: int | None, *, step: bool) -> Any:
                 sys.stderr.writelines(traceback.format_exception_only(error))
                 pdb.post_mortem(error.__traceback__)
             raise
+
+
+def _seated(lease: Lease, parameters: dict[str, Any], bundle: int) -> Lease:
+    """With the share that the call had. A bundle has no folder of addresses, since it is alone."""
+    if "group" not in parameters:
+        return lease._replace(resources=parameters.get("resources") or parameters.get("each"))
+    bundles = parameters["group"]["bundles"]
+    return lease._replace(
+        rank=bundle,
+        ranks=len(bundles),
+        bundle=bundle,
+        resources=bundles[bundle],
+        hosts=[os.uname().nodename] * len(bundles),
+    )

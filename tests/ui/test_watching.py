@@ -91,3 +91,17 @@ def test_debug_replays_the_bundle_that_failed_or_is_named(local, monkeypatch):
     with pytest.raises(ValueError, match="boom"):
         job.debug()
     assert job.task(0).debug() == 0
+
+
+def test_a_replayed_bundle_has_its_seat_but_no_peers(local, monkeypatch):
+    def serve():
+        env = jobkit.JobEnvironment()
+        env.publish_address(4242)
+        return env.bundle_index, env.assigned_resources
+
+    group = jobkit.PlacementGroup([{"CPU": 0.5}, {"CPU": 0.25}])
+    job = local.submit_group(group, [lambda: jobkit.JobEnvironment().wait_for_address(1), serve])
+    assert job.results()[1] == job.task(1).debug() == (1, {"CPU": 0.25})
+    monkeypatch.setattr("sys.stdin", io.StringIO("continue\n"))
+    with pytest.raises(RuntimeError, match="runs one bundle alone"):
+        job.task(0).debug()

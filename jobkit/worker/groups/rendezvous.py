@@ -21,13 +21,15 @@ def publish(lease: Lease, port: int, name: str, host: str | None) -> None:
             f"expected a port that is bound, as in sock.getsockname()[1], not {port!r}"
         )
     assert lease.bundle is not None
-    addresses.publish(
-        lease.addresses, lease.bundle, name, (host or lease.hosts[lease.bundle], port)
-    )
+    if lease.addresses:  # under `debug`, nobody listens
+        address = (host or lease.hosts[lease.bundle], port)
+        addresses.publish(lease.addresses, lease.bundle, name, address)
 
 
 def wait_for(lease: Lease, bundle: int, name: str, timeout: float | None) -> tuple[str, int]:
     _check(lease, bundle, name)
+    if not lease.addresses:
+        raise RuntimeError(f"bundle {bundle} has no address, because debug() runs one bundle alone")
     wanted = f"the address {name!r}" if name else "an address"
     reports = RankReports(Submission.at(lease.submission), 0, lease.attempt)
     # Another host's address may show later than its end does.
