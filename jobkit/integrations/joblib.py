@@ -25,6 +25,8 @@ class JobkitBackend(ParallelBackendBase):  # type: ignore[misc]
     supports_retrieve_callback = True
 
     def __init__(self, executor: Executor, **options: Any) -> None:
+        if not isinstance(executor, Executor):
+            raise TypeError(f"expected an executor, such as AutoExecutor('logs'), not {executor!r}")
         super().__init__(**options)
         self._executor = executor
         self._packing: dict[str, int] = {}
@@ -40,7 +42,8 @@ class JobkitBackend(ParallelBackendBase):  # type: ignore[misc]
         return max(2, int(parameters.get("workers", parameters["array_parallelism"])))
 
     def configure(self, n_jobs: int = -1, parallel: Any = None, **_: Any) -> int:
-        self._packing = {"workers": n_jobs} if n_jobs > 0 else {}
+        is_pool = "pool" in self._executor._parameters  # which has its allocation already
+        self._packing = {"workers": n_jobs} if n_jobs > 0 and not is_pool else {}
         self.parallel = parallel
         return self.effective_n_jobs(n_jobs)
 

@@ -50,3 +50,14 @@ def test_reuse_generators_and_no_tasks(local):
             squares = parallel(map(delayed(work.square), range(count)))
             assert list(squares) == [x * x for x in range(count)]
     assert len(jobkit.open(local.folder)) == 2
+
+
+def test_a_pool_takes_any_n_jobs(local):
+    with local.reserve(jobkit.PlacementGroup([{"CPU": 1}])) as pool:
+        parallel = Parallel(backend=JobkitBackend(pool), n_jobs=2)
+        assert parallel(map(delayed(work.square), range(3))) == [0, 1, 4]
+
+
+def test_a_folder_is_not_an_executor():
+    with pytest.raises(TypeError, match="expected an executor"):
+        JobkitBackend("logs")
