@@ -189,9 +189,7 @@ class Executor(futures.Executor):
         """Run a callable in each bundle, all at once, as one job with a rank for each."""
         from jobkit.groups import submitting
 
-        tracker = submitting.submit(
-            submitting.with_group(self._target(), group), group, [*callables]
-        )
+        tracker = submitting.submit(submitting.with_group(self._target(), group), group, callables)
         self._note(tracker)
         return handle(tracker, 0)
 

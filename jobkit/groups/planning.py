@@ -16,7 +16,7 @@ from jobkit.placement import Failures, ImpossibleError, PlacementError, Placemen
 from jobkit.placement.plans import PlannedNode
 from jobkit.placement.resources import CPU, GPU, MEMORY
 from jobkit.slurm import components, inventory
-from jobkit.slurm.inventory import Inventory
+from jobkit.slurm.inventory import PARTITION_LABEL, Inventory
 from jobkit.slurm.tier import Tier
 from jobkit.store.choices import Choice, read_failures
 from jobkit.units import MIB
@@ -93,7 +93,7 @@ def plans(
             has_planned = True
             tried.update(choice.node_types)
     if not has_planned:
-        raise _explain(refusals if tiers[-1].are_alternatives else refusals[-1:], cluster)
+        raise _explain(refusals if tiers[-1].are_alternatives else refusals[-1:], cluster, group)
 
 
 def _plan_on_this_machine(group: PlacementGroup, parameters: Mapping[str, Any]) -> ClusterPlan:
@@ -170,15 +170,23 @@ def _partitions_for_plain_job(parameters: Mapping[str, Any], site: str) -> Itera
             has_chosen = True
             yield Choice([{"partition": ",".join(able)}], [*itertools.chain(*able.values())], [])
     if not has_chosen:
-        raise _explain(refusals, cluster)
+        raise _explain(refusals, cluster, group)
 
 
-def _explain(refusals: list[tuple[Tier, PlacementError]], cluster: Inventory) -> PlacementError:
+def _explain(
+    refusals: list[tuple[Tier, PlacementError]], cluster: Inventory, group: PlacementGroup
+) -> PlacementError:
     lines = [f"In {', '.join(t.partitions)}: {error}" for t, error in refusals if t.partitions]
     lines += [
         f"Partition {name} is left out: {why}." for name, why in cluster.closed.items() if why
     ]
     if left_out := sum(not node.is_usable for node in cluster.nodes):
-        lines.append(f"Nodes left out as down, excluded or against the constraint: {left_out}.")
+        reasons = "down, excluded, short of mem_gb or against the constraint"
+        lines.append(f"Nodes left out as {reasons}: {left_out}.")
+    label = group.topology_label
+    if label not in {None, PARTITION_LABEL, *(key for n in cluster.nodes for key in n.labels)}:
+        lines.append(
+            f"To make it of nodes' features, set feature_labels={{'{label}': '{label}*'}}."
+        )
     undecided = (type(error) for _, error in refusals if not isinstance(error, ImpossibleError))
     return next(undecided, ImpossibleError)("\n".join(lines))

@@ -111,3 +111,10 @@ def _topology_label(topology: object) -> str | None:
     if len(labels) > 1:
         raise ValueError(f"topology takes one label besides 'node', not {labels}")
     return labels[0] if labels else None
+
+
+def check_is_group(group: object) -> None:
+    if not isinstance(group, PlacementGroup):
+        raise TypeError(
+            f"expected a PlacementGroup, such as PlacementGroup([{{'CPU': 1}}]), not {group!r}"
+        )

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from jobkit.placement.errors import ImpossibleError, UndecidedError
-from jobkit.placement.group import PlacementGroup
+from jobkit.placement.group import PlacementGroup, check_is_group
 from jobkit.placement.node_type import NodeType
 from jobkit.placement.plans import Plan, PlannedNode
 from jobkit.placement.recovery import Health
@@ -37,6 +37,11 @@ def plan(
     `health` comes from `Failures.health`, and `effort` multiplies the steps that the search may
     take. The same input always gives the same plan.
     """
+    check_is_group(group)
+    if strangers := [each for each in node_types if not isinstance(each, NodeType)]:
+        raise TypeError(
+            f"expected node types, such as NodeType('small', {{'CPU': 4}}), not {strangers[0]!r}"
+        )
     if repeated := [name for name, n in Counter(t.name for t in node_types).items() if n > 1]:
         raise ValueError(f"node types need distinct names, but {repeated[0]!r} is repeated")
     health = dict(health or {})

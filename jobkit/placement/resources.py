@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 CPU, GPU, MEMORY = "CPU", "GPU", "memory"
 ONE = 10_000  # Amounts are whole ten-thousandths, so that sums of fractions are exact.
 
-_MISSPELLINGS = {"cpu": CPU, "cpus": CPU, "gpu": GPU, "gpus": GPU}
+_MISSPELLINGS = {"cpu": CPU, "cpus": CPU, "gpu": GPU, "gpus": GPU, "mem": MEMORY, "memory": MEMORY}
 
 
 class Resources:

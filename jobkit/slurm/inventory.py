@@ -98,6 +98,8 @@ def _node(fields: Fields, parameters: Mapping[str, Any], excluded: set[str]) -> 
         not _OUT_OF_SERVICE.search(fields["State"])
         and name not in excluded
         and _may_satisfy(parameters.get("constraint", ""), features)
+        # A plain job's memory is in its shape, but that of a group's executor is in no bundle.
+        and ("group" not in parameters or parameters.get("mem", 0) <= megabytes)
     )
     resources = Resources.parse(amounts | generic)
     return Node(name, resources, labels, features, _listed(fields, "Partitions"), is_usable)

@@ -206,3 +206,26 @@ def test_a_group_survives_being_stored():
 def test_debug_jobs_cannot_be_a_group(folder):
     with pytest.raises(ValueError, match="use cluster='local'"):
         jobkit.DebugExecutor(folder).submit_group(PlacementGroup([CPU]), [print])
+
+
+def test_the_executors_memory_counts_where_no_bundle_names_any(executor):
+    tiers = executor.options(partitions={"a": 10, "big": 0})
+    assert request(tiers.options(mem_gb=8), [CPU])[0]["partition"] == "a"
+    assert request(tiers.options(mem_gb=32), [CPU])[0]["partition"] == "big"
+    with pytest.raises(ImpossibleError, match="short of mem_gb"):
+        request(tiers.options(mem_gb=99), [CPU])
+    assert request(tiers.options(mem_gb=99), [{"memory": "1G"}])[0]["partition"] == "a"
+
+
+def test_slips_are_explained(executor):
+    group = PlacementGroup([CPU])
+    with pytest.raises(TypeError, match="expected a PlacementGroup"):
+        jobkit.placement.plan([CPU], [])
+    with pytest.raises(TypeError, match="expected node types"):
+        jobkit.placement.plan(group, [CPU])
+    with pytest.raises(TypeError, match="a list of callables"):
+        executor.submit_group(group, print)
+    with pytest.raises(ValueError, match="spelled 'memory'"):
+        PlacementGroup([{"mem": "1G"}])
+    with pytest.raises(ImpossibleError, match=r"feature_labels=\{'row': 'row\*'\}"):
+        request(executor, [CPU], topology={"row": "STRICT_PACK"})
