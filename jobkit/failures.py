@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from jobkit import errors
 from jobkit.errors import FailedJobError, UncompletedJobError
-from jobkit.store.records import Cause, Report
+from jobkit.store.records import Cause, Manifest, Report
 from jobkit.units import MIB, format_duration, format_size
 
 _CLASSES = {
@@ -43,8 +43,9 @@ def what_happened(report: Report) -> str:
     return report.message or _HAPPENED.get(report.cause, "was stopped, and could not be requeued")
 
 
-def headline(subject: str, report: Report, ranks: int) -> str:
-    who = f"{subject}, rank {report.rank}," if ranks > 1 and report.attempt else subject
+def headline(subject: str, report: Report, manifest: Manifest) -> str:
+    part = f"{'bundle' if manifest.is_group else 'rank'} {report.rank}"
+    who = f"{subject}, {part}," if manifest.ranks > 1 and report.attempt else subject
     where = f"on {report.node}" if report.node else ""
     when = f"after {format_duration(report.seconds)}" if report.seconds else ""
     circumstances = " ".join(filter(None, (where, when)))
@@ -56,7 +57,11 @@ def advice(report: Report, parameters: dict[str, Any]) -> str:
         asked = parameters.get("mem", 0) * MIB
         amounts = [(asked, "asked"), (report.peak_memory, "used")]
         facts = ", ".join(f"{format_size(size)} {word}" for size, word in amounts if size)
-        return f"{facts and facts + '. '}Retry with a larger mem_gb."
+        in_bundle = not asked and parameters.keys() & {"group", "pool"}
+        remedy = "Give its bundle more memory." if in_bundle else "Retry with a larger mem_gb."
+        return f"{facts and facts + '. '}{remedy}"
+    if report.cause == Cause.TIMEOUT and "pool" in parameters:
+        return "Reserve a pool with a larger timeout_min, and retry(pool=that)."
     if report.cause == Cause.TIMEOUT and report.resumable:
         return "Its checkpoint is kept, and retry() continues from it."
     if report.cause == Cause.TIMEOUT:

@@ -98,7 +98,7 @@ class Record(NamedTuple):
         """What happened to a failed call, what to do about it, and the evidence."""
         manifest, report = self.ledger.submission.manifest, self.ledger.outcome(self.call)
         lines = [
-            failures.headline(self.subject, report, manifest.ranks),
+            failures.headline(self.subject, report, manifest),
             failures.advice(report, manifest.parameters),
             self._evidence(report),
         ]

@@ -36,7 +36,8 @@ class Pool(Executor):
         self.folder = parent.folder
         self.group = group
         self.job = job  # the allocation itself
-        self._parameters = parent._parameters.updated({"pool": job._submission.path})
+        self._path = job._submission.path
+        self._parameters = parent._parameters.updated({"pool": self._path})
         self._submitted = []
         self._is_shut_down = False
 
@@ -44,10 +45,10 @@ class Pool(Executor):
         return f"<Pool of {len(self.group.bundles)} bundles in {self.job!r}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Pool) and self._parameters["pool"] == other._parameters["pool"]
+        return isinstance(other, Pool) and self._path == other._path
 
     def __hash__(self) -> int:
-        return hash(self._parameters["pool"])
+        return hash(self._path)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_submitted": []}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -29,8 +30,8 @@ class PoolBackend(NamedTuple):
         watcher.glance()
         if ending := self._ending():
             raise FailedSubmissionError(
-                f"The task cannot run, because {ending}. Reserve another pool. "
-                "retry(pool=None) runs failed tasks as jobs of their own."
+                f"The task cannot run, because {ending}. Reserve another pool. Failed tasks "
+                "run there with retry(pool=that), or as jobs of their own with retry(pool=None)."
             )
         Inbox(self._pool.submission).post(submission.id)
         return part._replace(job=submission.id, site=self.site)
@@ -60,6 +61,17 @@ class PoolBackend(NamedTuple):
     def requeue(self, allocation: str, restart: Restart) -> None:
         """The pool runs a task again by itself."""
 
+    def why_waiting(self, task: Submission) -> str:
+        try:
+            ledger = self._pool.ledger
+        except SchedulerError as error:
+            return str(error)
+        pool = f"its pool, job {ledger.job_id(0)}"
+        if not ledger.has_started(0):
+            return f"waiting for {pool}, to start"
+        upstream = "a job that it depends on, or for " if task.manifest.has_upstream else ""
+        return f"waiting for {upstream}room in {pool}"
+
     @property
     def _pool(self) -> Followed:
         return follow_pool(self.site.removeprefix(POOL_SITE))
@@ -71,10 +83,17 @@ class PoolBackend(NamedTuple):
         return f"its pool, job {ledger.job_id(0)}, {what_happened(ledger.outcome(0))}"
 
 
-def check_task(parameters: Mapping[str, Any]) -> None:
-    """Refuse a task that no bundle could ever start."""
-    pool = follow_pool(parameters["pool"]).submission.manifest
-    bundles = [Resources.parse(bundle) for bundle in pool.parameters["group"]["bundles"]]
+def check_task(parameters: Mapping[str, Any], backend: str, root: str) -> None:
+    """Refuse a task that the pool could never start."""
+    pool = follow_pool(parameters["pool"]).submission
+    if "group" in parameters:
+        raise ValueError("a pool runs tasks, not groups; set pool=None")
+    if backend != pool.manifest.backend or os.path.realpath(root) != os.path.realpath(pool.root):
+        raise ValueError(
+            f"that pool takes only {pool.manifest.backend} jobs in {pool.root}; "
+            f"reserve one with a {backend} executor of {root}"
+        )
+    bundles = [Resources.parse(bundle) for bundle in pool.manifest.parameters["group"]["bundles"]]
     Demand.within(bundles, parameters.get("resources"), parameters.get("bundle"))
 
 

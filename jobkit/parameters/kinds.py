@@ -64,6 +64,10 @@ def text(value: Any) -> str:
     return str(value)
 
 
+def pool(value: Any) -> str:
+    return text(getattr(value, "_path", value))
+
+
 def label(value: Any) -> str:
     if len(os.fsencode(text(value))) > _LONGEST_LABEL:
         raise ValueError(f"Slurm takes at most {_LONGEST_LABEL} bytes")

@@ -73,7 +73,7 @@ SECTIONS = {
         P("dispatch", kinds.dispatch_rule, 'How a pool picks a task\'s bundle: by `"cost"`, the default, or at `"random"`.'),
         P("resources", kinds.amounts, 'What a task takes of its bundle in a pool. By default `{"CPU": 1}`.'),
         P("bundle", kinds.count, "The bundle of a pool that a task runs in. By default, any."),
-        P("pool", kinds.text, "Set by `reserve`. `retry(pool=None)` runs failed tasks as jobs of their own."),
+        P("pool", kinds.pool, "Set by `reserve`. `retry(pool=None)` runs failed tasks as jobs of their own."),
     ],
     "Slurm only": [
         _slurm("partition", kinds.names, "One partition, or several."),

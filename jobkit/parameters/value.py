@@ -61,7 +61,11 @@ class Parameters(Mapping[str, Any]):
         extra = resolved.pop("additional_parameters", {})
         if backend == "slurm":
             resolved |= _fold(extra)
-        return reconcile(DEFAULTS | resolved, backend)
+        reconciled = reconcile(DEFAULTS | resolved, backend)
+        for name in self._typed if base else ():  # a change that was asked for must have an effect
+            if _place(name)[0] in ("", backend) and _place(name)[1] in resolved.keys() - reconciled:
+                raise ValueError(f"bundles replace {name}; submit a group that asks for it instead")
+        return reconciled
 
 
 def _keep(typed: Any, read: Any) -> Any:

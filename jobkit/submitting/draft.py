@@ -57,7 +57,7 @@ class Target(NamedTuple):
         if "pool" in parameters:
             from jobkit.groups.pool_backend import check_task
 
-            check_task(parameters)
+            check_task(parameters, self.backend, self.root)
         elif "group" in parameters or has_tiers:
             from jobkit.groups.planning import choose
 

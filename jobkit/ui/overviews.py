@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from jobkit import summaries
 from jobkit.failures import what_happened
+from jobkit.groups.pool_backend import PoolBackend
 from jobkit.job import Job, handle
 from jobkit.record import Attempt, Record
 from jobkit.store.records import Cause, Report
@@ -135,9 +136,15 @@ def newest(job: Job[Any]) -> Job[Any]:
 def why_pending(sweep: Sweep[Any]) -> list[str]:
     """The reasons that the scheduler last gave, the commonest first."""
     with watcher.lock:
-        answers = [tracker.answer(call) for tracker, call in _first_with(sweep, Cause.NONE)]
-    reasons = Counter(a.reason for a in answers if a and a.state == "PENDING" and a.reason)
+        reasons = Counter(filter(None, (_reason(*live) for live in _first_with(sweep, Cause.NONE))))
     return [in_plain_words(reason) for reason, _ in reasons.most_common(_EXAMPLES)]
+
+
+def _reason(tracker: Followed, call: int) -> str:
+    if isinstance(tracker.backend, PoolBackend) and not tracker.ledger.is_running(call):
+        return tracker.backend.why_waiting(tracker.submission)
+    answer = tracker.answer(call)
+    return answer.reason if answer and answer.state == "PENDING" else ""
 
 
 def _failure_groups(sweep: Sweep[Any]) -> list[FailureGroup]:

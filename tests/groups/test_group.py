@@ -1,6 +1,7 @@
 """Groups on this machine and on the real cluster."""
 
 import os
+import signal
 import subprocess
 import sys
 from functools import partial
@@ -41,8 +42,19 @@ def test_bundles_run_together_each_with_its_share_result_and_log(executor, tmp_p
 
 def test_one_failure_ends_the_group_with_that_error(executor, tmp_path):
     job = executor.submit_group(LEARNER_AND_ACTOR, [partial(hold, tmp_path / "never"), fail])
-    with pytest.raises(KeyError, match=r"(?s)rank 1.*no such weight"):
+    with pytest.raises(KeyError, match=r"(?s)bundle 1.*no such weight"):
         job.results(timeout=90)
+
+
+def test_a_bundle_that_dies_without_a_word_is_the_one_blamed(on_slurm, tmp_path):
+    def kill_own_supervisor():
+        wait_until((tmp_path / "met.0").exists)
+        os.kill(os.getppid(), signal.SIGKILL)
+
+    group = PlacementGroup([{"CPU": 1}] * 2, "STRICT_SPREAD")
+    job = on_slurm.submit_group(group, [lambda: meet(tmp_path, 2, 0), kill_own_supervisor])
+    with pytest.raises(jobkit.JobCrashedError, match="bundle 1, was killed by SIGKILL"):
+        job.result()
 
 
 def test_a_failed_group_can_be_retried(local, tmp_path):

@@ -1,10 +1,12 @@
 """Tasks in a reserved group."""
 
 import copy
+import io
 import os
 import pickle
 import shutil
 import signal
+import sys
 import time
 
 import pytest
@@ -14,6 +16,7 @@ from jobkit import PlacementGroup
 from jobkit.processes import is_alive
 from tests.groups.work import fail, hold, meet, seat
 from tests.waiting import wait_until
+from tests.work import Gate
 
 ONE_CPU = PlacementGroup([{"CPU": 1}])
 
@@ -58,6 +61,42 @@ def test_runners_stay_warm_and_keep_their_logs_apart(reserve):
     assert [job.stdout() for job in jobs] == [f"{n}\n" for n in range(30)]
 
 
+def test_a_task_inherits_neither_folder_nor_streams_from_the_last(reserve, tmp_path):
+    def untidy():
+        os.chdir(tmp_path)
+        sys.stdout = io.StringIO()
+        sys.stderr.close()
+        return os.getpid()
+
+    def tidy():
+        print("out")
+        print("err", file=sys.stderr)
+        return os.getpid(), os.getcwd()
+
+    pool = reserve({"CPU": 1})
+    first, second = pool.submit(untidy), pool.submit(tidy)
+    assert second.result() == (first.result(), os.getcwd())
+    assert (second.stdout(), second.stderr()) == ("out\n", "err\n")
+
+
+def test_a_task_gets_its_function_and_classes_as_they_were_submitted(reserve):
+    class Counter:
+        count = 0
+
+    seen = []
+
+    def bump():
+        Counter.count += 1
+        seen.append(Counter.count)
+        return seen
+
+    pool = reserve({"CPU": 1})
+    jobs = [pool.submit(bump), pool.submit(bump)]
+    Counter.count = 10
+    jobs.append(pool.submit(bump))
+    assert [job.result() for job in jobs] == [[1], [1], [11]]
+
+
 def test_what_could_never_start_is_refused_at_submission(reserve):
     pool = reserve({"a": 1}, {"CPU": 1})
     with pytest.raises(ValueError, match="from 0 to 1"):
@@ -97,6 +136,7 @@ def test_a_task_waits_until_the_group_is_ready(reserve, tmp_path):
     job = pool.submit(abs, -1)
     assert not pool.ready(timeout=0)
     assert job.state == "PENDING"
+    assert f"waiting for its pool, job {pool.job.job_id}, to start" in job._repr_html_()
     (tmp_path / "go").touch()
     assert pool.ready()
     assert job.result() == 1
@@ -125,6 +165,7 @@ def test_a_fraction_that_fits_only_the_sum_is_handed_back_and_runs_later(reserve
     first, second, third = pool.map_array(hold, [tmp_path / name for name in "abb"])
     running(first, second)
     assert third.state == "PENDING"
+    assert "waiting for room in its pool" in third._repr_html_()
     (tmp_path / "a").touch()
     running(third)
     (tmp_path / "b").touch()
@@ -172,11 +213,12 @@ def test_a_crash_or_a_cancel_costs_only_that_task(reserve, tmp_path):
 
 def test_a_task_whose_folder_is_deleted_leaves_the_pool_running(reserve, tmp_path):
     pool = reserve({"CPU": 1})
-    held, queued = pool.submit(hold, tmp_path / "go"), pool.submit(abs, 1)
-    running(held)
+    gate = Gate(tmp_path)
+    held, queued = pool.submit(gate), pool.submit(abs, 1)
+    gate.await_entry()  # or its runner would wait for its call to become visible
     for job in (held, queued):
         shutil.rmtree(job._submission.path)
-    (tmp_path / "go").touch()
+    gate.open()
     assert pool.submit(abs, -1).result(timeout=60) == 1
 
 
@@ -219,6 +261,20 @@ def test_a_block_that_fails_releases_at_once(local, tmp_path):
     assert queued.retry(pool=None).result() == 1
 
 
+def test_failed_tasks_can_be_retried_in_another_pool(reserve, tmp_path):
+    first = reserve({"CPU": 1})
+    task = first.submit(hold, tmp_path / "go")
+    first.release()
+    (tmp_path / "go").touch()
+    elsewhere = reserve({"CPU": 1}, executor=jobkit.LocalExecutor(tmp_path / "elsewhere"))
+    with pytest.raises(ValueError, match=r"takes only local jobs in .*elsewhere"):
+        task.retry(pool=elsewhere)
+    second = reserve({"a": 1}, {"CPU": 1})
+    with pytest.raises(ValueError, match="bundles replace mem_gb"):
+        task.retry(pool=second, mem_gb=1)
+    assert task.retry(pool=second).result().bundle == 1
+
+
 def test_an_idle_pool_releases_itself_but_a_busy_one_does_not(reserve, tmp_path):
     pool = reserve({"CPU": 1}, idle_min=0.005, setup=f"until [[ -e {tmp_path}/go ]]; do :; done")
     job = pool.submit(time.sleep, 0.6)
@@ -248,7 +304,7 @@ def test_tasks_fail_with_the_cause_when_the_pool_is_preempted(reserve, tmp_path)
 @pytest.mark.slow
 def test_tasks_fail_with_the_cause_when_the_pool_times_out(reserve, tmp_path):
     pool = reserve({"CPU": 1}, timeout_min=0.04)
-    with pytest.raises(jobkit.JobTimeoutError, match="its pool"):
+    with pytest.raises(jobkit.JobTimeoutError, match=r"(?s)its pool.*Reserve a pool"):
         pool.submit(hold, tmp_path / "never").result(timeout=60)
 
 

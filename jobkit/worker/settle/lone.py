@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import signal
 
+from jobkit.processes import describe_exit
 from jobkit.store import claims, files
 from jobkit.store.events import RankReports
 from jobkit.store.records import LATER, REST, Cause, Report, split
@@ -34,6 +36,10 @@ def settle_lone(allocation: Allocation) -> int:
     left = [name for name in stopped if reports[name].message != TERMINATED]
     name = next((name for name in [*left, RankReports.FIRST, *stopped] if name in reports), "")
     report = _explain(allocation, reports.get(name))
+    silent = [rank for rank in range(assignment.ranks) if str(rank) not in reports]
+    if silent and report.message == TERMINATED and assignment.status == 128 + signal.SIGKILL:
+        # The rank that reported was only ended because another had died without a word.
+        report = report._replace(rank=silent[0], node="", message=describe_exit(-signal.SIGKILL))
     payload = split(entries[name])[1] if report.cause == Cause.EXCEPTION else b""
     action = allocation.conclude(call, report, payload, is_first=not assignment.round)
     if action is Action.REPEAT:
