@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
+import math
 from collections.abc import Callable, Iterator
+from pathlib import PurePath
 from typing import Any
 
 from jobkit.delayed import DelayedSubmission
+from jobkit.worker import context
+from jobkit.worker.stepping.loop import Steps
+
+_UNCHANGING = (type(None), int, float, str, bytes, range, PurePath, type)
 
 
 class Checkpointable:
@@ -41,4 +48,33 @@ class FunctionSequence(Checkpointable):
     def __call__(self) -> list[Any]:
         if self.verbose:
             print(f"Starting from {sum(call.done() for call in self)}/{len(self)}", flush=True)
-        return [call.result() for call in self]
+        if not _is_saved_by_protocol():
+            return [call.result() for call in self]
+        last_use = {key: place for place, call in enumerate(self) for key in _mutables_of(call)}
+        results = []
+        for place, call in enumerate(self):
+            # Skipping a call would lose what it did to an object that a later one is given.
+            hands_on = any(last_use[key] > place for key in _mutables_of(call) & last_use.keys())
+            results.append(call.result() if hands_on else _once(call))
+        return results
+
+
+def _is_saved_by_protocol() -> bool:
+    current = context.current()
+    return bool(current and current.save and not current.uses_steps)
+
+
+def _once(call: DelayedSubmission) -> Any:
+    """A loop of one step keeps the result, for when `steps` takes over from `checkpoint`."""
+    state: dict[str, Any] = {}
+    for _ in Steps(range(1), state, math.inf, _once.__code__, takes_over=False):
+        state["result"] = call.result()
+    return state["result"]
+
+
+def _mutables_of(call: DelayedSubmission) -> set[int]:
+    owner = call.function.__self__ if inspect.ismethod(call.function) else call.function
+    given = (owner, *call.args, *call.kwargs.values())
+    return {
+        id(each) for each in given if not (isinstance(each, _UNCHANGING) or inspect.isroutine(each))
+    }

@@ -17,6 +17,7 @@ from jobkit.store import files
 from jobkit.worker import context
 from jobkit.worker.stepping import randomness, session
 from jobkit.worker.stepping.alone import Alone
+from jobkit.worker.stepping.loop import is_rehearsal
 from jobkit.worker.stepping.trail import END, Position, describe
 
 P = ParamSpec("P")
@@ -82,10 +83,11 @@ def _run_with_stops(run: Callable[[], R], stops: list[Position]) -> R:
 
 @contextlib.contextmanager
 def _running_as(call: context.CallContext | None) -> Iterator[None]:
-    outer = context.enter(call)
+    outer, token = context.enter(call), is_rehearsal.set(True)
     try:
         yield
     finally:
+        is_rehearsal.reset(token)
         context.enter(outer)
 
 

@@ -36,6 +36,8 @@ class Mark:
     snapshot: str = ""  # none before the first save: the loop starts over
     finished: bool = False
     exhausted: bool = False  # finished for want of items, not by `break`
+    traits: dict[str, int] = dataclasses.field(default_factory=dict)  # tell it from its like
+    items_digest: int = 0  # of the items of the steps that are done
     inner: list[Mark] = dataclasses.field(default_factory=list)  # the loops met in step `step`
 
 

@@ -109,7 +109,7 @@ class Execution:
                 current.save = None
                 if lease.shared_log or lease.has_own_log:  # other calls follow in this process
                     surroundings.restore()
-            if current.uses_steps:
+            if current.uses_steps or current.ranks > 1:
                 from jobkit.worker.stepping import session
 
                 session.finish(current)

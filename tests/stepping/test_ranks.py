@@ -181,15 +181,25 @@ def test_a_rank_that_waits_after_its_shorter_loop_does_not_hold_up_the_save(tmp_
 
 
 def test_a_rank_that_never_uses_steps_does_not_block_the_others(tmp_path, capfd, monkeypatch):
-    def function(_reduce):
+    def function(reduce):
         if rank() == 0:
+            log = ""
             for _ in steps(10**9, {}, every_s=0):
-                if "until every rank" in capfd.readouterr().err:
+                if "going on meanwhile" in (log := log + capfd.readouterr().err):
                     break
+            assert log.index("holding for up to") < log.index("going on")
+        reduce(0)
         return "done"
 
     monkeypatch.setattr(files, "VISIBILITY_S", 0.2)
     assert Collective(tmp_path, function, 2).attempt() == ["done", "done"]
+
+
+def test_a_rank_that_returned_without_steps_does_not_hold_up_the_save(tmp_path):
+    call = Call(tmp_path, lambda: rank() or endless(lambda value: value), ranks=2)
+    assert call.attempt(at_tick=3) is STOPPED
+    saved, absent = Checkpoints(str(tmp_path / "checkpoints"), "next").latest()
+    assert (saved[0]["step"] >= 3, absent) == (True, [])
 
 
 def test_rounds_leave_few_files_behind(tmp_path):

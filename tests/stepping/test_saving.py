@@ -214,20 +214,6 @@ def test_overlapping_loops_are_refused(tmp_path):
         Call(tmp_path, lambda: list(zip(steps(3, {}), steps(3, {}), strict=True))).attempt()
 
 
-@pytest.mark.parametrize("steps_draw", [True, False])
-def test_a_doubtful_replay_is_reported(tmp_path, capfd, steps_draw):
-    def function():
-        for _ in steps((random.random() for _ in range(9)), {}):
-            tick()
-            if steps_draw:
-                random.random()
-
-    call = Call(tmp_path, function)
-    call.attempt(at_tick=4)
-    call.attempt()
-    assert ("may not resume exactly" in capfd.readouterr().err) == steps_draw
-
-
 @pytest.mark.parametrize("in_outer_state", [True, False])
 def test_an_object_that_only_the_inner_loop_saves_is_refused(tmp_path, in_outer_state):
     class Model:

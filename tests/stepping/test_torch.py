@@ -89,16 +89,19 @@ def test_tensors_keep_their_types_and_shared_memory(tmp_path):
     assert call.attempt() == [3, 4, 5, 6]
 
 
-def test_persistent_workers_are_reported(tmp_path, capfd):
+@pytest.mark.parametrize("wrap", [lambda loader: loader, enumerate, lambda _: 3])
+def test_persistent_workers_are_refused_after_one_step(tmp_path, wrap):
     def function():
         loader = torch.utils.data.DataLoader(range(4), num_workers=1, persistent_workers=True)
-        for _ in steps(loader, {}):
+        for item in steps(wrap(loader), {}):
             tick()
+            if isinstance(item, int):
+                list(loader)
 
     call = Call(tmp_path, function)
-    call.attempt(at_tick=2)
-    call.attempt()
-    assert "persistent_workers=False" in capfd.readouterr().err
+    with pytest.raises(ValueError, match="persistent_workers=False"):
+        call.attempt()
+    assert call.ticks == 1
 
 
 def test_distributed_training_resumes_exactly(tmp_path):

@@ -2,7 +2,8 @@
 
     loop -> session -> tracked --marks--> trail <--commits-- alone | together
                           |
-                          +--snapshots--> state -> in_place, randomness, pickling
+                          +--items--> replay, sources       (trail -> identity)
+                          +--snapshots--> state -> contents, in_place, randomness, pickling
 
 A restarted function runs from its top, and each loop that it meets takes up its *mark*: a step,
 and a snapshot made just before that step. The marks form a tree, the *trail*, which is a valid

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
+import os
 import sys
 from collections.abc import Iterable, Iterator, MutableMapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any, Generic, SupportsIndex, TypeVar, cast, overload
 
 from jobkit.worker import context
+from jobkit.worker.output import say
+from jobkit.worker.stepping.sources import sources
 
 T = TypeVar("T")
+
+is_rehearsal = ContextVar("is_rehearsal", default=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,10 +29,13 @@ class Steps(Generic[T]):
     state: MutableMapping[Any, Any]
     every_s: float
     caller: CodeType
+    takes_over: bool = True  # from the `checkpoint` protocol
 
     def __iter__(self) -> Iterator[T]:
         call = context.current()
         if call is None:
+            if os.environ.get("JOBKIT_JOB") and not is_rehearsal.get():
+                _say_that_nothing_is_saved()
             return iter(self.items)
         from jobkit.worker.stepping import session
 
@@ -38,6 +48,14 @@ class Steps(Generic[T]):
         """The same in every attempt, since it is how a loop recognises its checkpoint."""
         items = self.items if isinstance(self.items, range) else type(self.items).__name__
         return f"steps({items}, {sorted(map(str, self.state))}) in {self.caller.co_name}"
+
+
+@functools.cache
+def _say_that_nothing_is_saved() -> None:
+    say(
+        "steps saves nothing in a process that the job's function started, so a stop starts this "
+        "loop over. For a process per GPU, submit with tasks_per_node instead of spawning"
+    )
 
 
 @overload
@@ -72,4 +90,6 @@ def steps(
     items: Any = n_or_iterable
     if isinstance(items, numbers.Number):
         items = range(cast(int, items))
+    if any(isinstance(source, set | frozenset) for source in sources(items)):
+        raise TypeError("A set has another order after a restart. Give steps sorted(items).")
     return Steps(items, state, every_s, sys._getframe(1).f_code)

@@ -12,7 +12,7 @@ from jobkit.worker.stepping.alone import Alone
 from jobkit.worker.stepping.cautions import Cautions
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.saver import Saver
-from jobkit.worker.stepping.together import Together
+from jobkit.worker.stepping.together import Together, abstain
 from jobkit.worker.stepping.tracked import TrackedLoop
 
 T = TypeVar("T")
@@ -26,7 +26,8 @@ class Session:
 
     def iterate(self, steps: Steps[T]) -> Iterator[T]:
         call, trail = self.saver.call, self.saver.trail
-        call.begin_steps()
+        if steps.takes_over:
+            call.begin_steps()
         if call.flags[context.SAVED]:
             call.stop()  # the function swallowed the first one
         if threading.current_thread() is not self._thread:
@@ -35,7 +36,7 @@ class Session:
             return
         self._cautions.inspect(steps)
         if trail.innermost.admit():
-            yield from TrackedLoop(steps, self.saver).run()
+            yield from TrackedLoop(steps, self.saver, self._cautions).run()
         else:
             yield from self._without_saving(steps)
 
@@ -73,3 +74,5 @@ def finish(call: context.CallContext) -> None:
         saver.finish()
         if not call.flags[context.SAVED]:
             saver.trail.top.check_all_met()
+    elif call.ranks > 1:
+        abstain(call)

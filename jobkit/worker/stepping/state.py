@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import weakref
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from typing import Any, BinaryIO
 
 from jobkit.worker.stepping import pickling, randomness
+from jobkit.worker.stepping.contents import SCALARS, walk
 from jobkit.worker.stepping.in_place import has_state_dict, kind_of, parameters_of
 from jobkit.worker.stepping.snapshots import Snapshots
+from jobkit.worker.stepping.sources import sources
 from jobkit.worker.stepping.trail import CheckpointMismatchError
 
+ROOM = 10_000  # how many values inside containers are searched for anchors
 _ITEMS = "the iterable"
 
 
@@ -23,12 +27,19 @@ class LoopState:
     def __init__(self, state: MutableMapping[Any, Any], items: Iterable[Any]) -> None:
         self._state = state
         self._items = items
-        self._on_entry = {name: _remember(value) for name, value in self._candidates().items()}
+        found: dict[int, tuple[str, Any]] = {}
+        for name, value in self._reachable(ROOM):
+            if kind_of(value):
+                found.setdefault(id(value), (name, value))
+        self._on_entry = {name: _remember(value) for name, value in found.values()}
+        # Lists in `state` that the loop runs over, and that its steps may therefore change.
+        self.work_lists = [
+            each for each in sources(items) if isinstance(each, list) and id(each) in found
+        ]
 
     def dump(self, file: BinaryIO) -> Iterable[memoryview]:
         generators = randomness.capture()
-        held = {id(value) for value in self._candidates().values()}
-        anchors = {name: value for name, value in self._anchors().items() if id(value) in held}
+        anchors = self._anchors_held()
         contents = {
             name: kind.read(value) for name, value in anchors.items() if (kind := kind_of(value))
         }
@@ -57,19 +68,24 @@ class LoopState:
         alive = {name: recall() for name, recall in self._on_entry.items()}
         return {name: value for name, value in alive.items() if value is not None}
 
-    def _candidates(self) -> dict[str, Any]:
-        """Everything that could be restored in place, each under one name."""
-        named = {f"state[{key!r}]": value for key, value in self._state.items()}
-        for owner, value in list(named.items()):
-            named |= {f"parameter {n} of {owner}": p for n, p in enumerate(parameters_of(value))}
+    def _anchors_held(self) -> dict[str, Any]:
+        """Without those that a step has dropped from `state`."""
+        anchors = self._anchors()
+        dropped = set(map(id, anchors.values())) - set(map(id, self.work_lists))
+        for _, value in self._reachable(math.inf):
+            dropped.discard(id(value))
+            if not dropped:
+                break
+        return {name: value for name, value in anchors.items() if id(value) not in dropped}
+
+    def _reachable(self, room: float) -> Iterator[tuple[str, Any]]:
         if has_state_dict(self._items):
-            named[_ITEMS] = self._items
-        first_names = {id(value): name for name, value in reversed(named.items())}
-        return {
-            name: value
-            for name, value in named.items()
-            if first_names[id(value)] == name and kind_of(value)
-        }
+            yield _ITEMS, self._items
+        for name, value in walk(self._state, room):
+            if not isinstance(value, SCALARS):
+                yield name, value
+                for number, parameter in enumerate(parameters_of(value)):
+                    yield f"parameter {number} of {name}", parameter
 
 
 def _remember(value: object) -> Callable[[], Any]:

@@ -25,12 +25,14 @@ from jobkit.store.ballots import STANDING
 from jobkit.store.checkpoints import Checkpoints, Part
 from jobkit.worker.context import SAVED, STOP, CallContext, Stopped
 from jobkit.worker.output import say
+from jobkit.worker.stepping.identity import Traits
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.polling import Closed, Poller
 from jobkit.worker.stepping.saver import Saver
 from jobkit.worker.stepping.trail import Level, Position, describe, in_step
 
 _STOP_POLL_S = 0.02
+_QUIET_HOLD_S = 2.0
 
 
 @dataclasses.dataclass
@@ -61,9 +63,9 @@ class Together(Saver):
         self._thread = threading.Thread(target=self._run_rounds, name="jobkit-steps", daemon=True)
         self._thread.start()
 
-    def enter(self, steps: Steps[Any]) -> Level:
+    def enter(self, steps: Steps[Any], traits: Traits) -> Level:
         with self._changed:
-            return self.trail.enter(steps)
+            return self.trail.enter(steps, traits)
 
     def leave(self, level: Level) -> None:
         with self._changed:
@@ -102,6 +104,10 @@ class Together(Saver):
         this = self._round
         if not this or time.monotonic() > this.hold_until:
             return
+        left_s = this.hold_until - time.monotonic()
+        if self._changed.wait_for(lambda: this.furthest, min(left_s, _QUIET_HOLD_S)):
+            return
+        say(f"holding for up to {left_s:.0f} s to save, until every rank is in steps or done")
         if not self._changed.wait_for(lambda: this.furthest, this.hold_until - time.monotonic()):
             say("nothing can be saved until every rank has entered steps; going on meanwhile")
 
@@ -173,6 +179,13 @@ class Together(Saver):
                 with contextlib.suppress(Stopped):
                     self.call.stop()
             self._changed.notify_all()
+
+
+def abstain(call: CallContext) -> None:
+    """For a rank that has returned without using `steps`: the others may save without it."""
+    with contextlib.suppress(OSError):  # the peers' hold has its own limit
+        box = Checkpoints(call.checkpoints, call.attempt).ballot_box(call.rank, call.ranks)
+        box.cast(STANDING, {"position": (), "stop": False, "part": []})
 
 
 def _furthest(votes: list[dict[str, Any]]) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import operator
 import time
 import traceback
 from collections.abc import Iterator
@@ -12,11 +11,15 @@ from typing import Any, Generic, TypeVar, cast
 from jobkit.worker import context
 from jobkit.worker.output import say
 from jobkit.worker.stepping import randomness
+from jobkit.worker.stepping.cautions import Cautions
 from jobkit.worker.stepping.exits import ForStatement
+from jobkit.worker.stepping.identity import traits_of
 from jobkit.worker.stepping.in_place import has_state_dict
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.pace import Pace
+from jobkit.worker.stepping.replay import Witness, probed, shared_generator_error
 from jobkit.worker.stepping.saver import Saver
+from jobkit.worker.stepping.sources import is_sized
 from jobkit.worker.stepping.state import LoopState
 from jobkit.worker.stepping.trail import END, CheckpointMismatchError
 
@@ -24,11 +27,13 @@ T = TypeVar("T")
 
 
 class TrackedLoop(Generic[T]):
-    def __init__(self, steps: Steps[T], saver: Saver) -> None:
+    def __init__(self, steps: Steps[T], saver: Saver, cautions: Cautions) -> None:
         self._steps = steps
         self._saver = saver
         self._state = LoopState(steps.state, steps.items)
-        self._level = saver.enter(steps)
+        self._cautions = cautions
+        self._witness = Witness[T]()
+        self._level = saver.enter(steps, traits_of(steps.state, saver.call))
         self._mark = self._level.mark
         self._pace = Pace(saver, self._level)
 
@@ -59,47 +64,59 @@ class TrackedLoop(Generic[T]):
 
     def _resume(self) -> Iterator[T]:
         mark, items = self._mark, self._steps.items
-        if not mark.snapshot:
-            return iter(items)
-        if not mark.finished:
-            say(f"resuming {self._mark.loop} from step {mark.step}")
+        if mark.snapshot and not mark.finished:
+            say(f"resuming {mark.loop} from step {mark.step}")
+        if isinstance(items, range):
+            randomness.restore(self._restore())
+            return cast("Iterator[T]", iter(items[mark.step :]))
+        if mark.finished and not isinstance(items, Iterator):
+            randomness.restore(self._restore())
+            return iter(())  # only an iterator remembers being read, for later code to notice
         if has_state_dict(items):
-            generators = self._state.restore(self._saver.snapshots, mark.snapshot)
-            rest = iter(() if mark.finished else items)
+            generators = self._restore()
+            rest = iter(items)
             randomness.restore(generators)  # last, because making an iterator may draw from them
             return rest
-        rest, drawn_from = self._replay()
-        randomness.restore(self._state.restore(self._saver.snapshots, mark.snapshot))
-        if randomness.moved_since(drawn_from) and not operator.length_hint(items):
-            say(
-                f"{mark.loop} may not resume exactly: its items and its steps draw from the same "
-                "global random generator, so the items that were passed over came out differently. "
-                "If later items depend on those, give the iterable a generator of its own"
-            )
-        return rest
+        may_remember_draws = not is_sized(items)
+        rest = self._witness.watch(iter(items))
+        if mark.snapshot:
+            self._replay(rest, may_remember_draws)
+        return probed(rest, mark.loop) if may_remember_draws else rest
 
-    def _replay(self) -> tuple[Iterator[T], dict[str, Any]]:
-        """The items to come, and the global generators that passing over the others moved."""
-        mark, items = self._mark, self._steps.items
-        if isinstance(items, range):
-            return cast("Iterator[T]", iter(items[mark.step :])), {}
-        if mark.finished and not isinstance(items, Iterator):
-            return iter(()), {}  # only an iterator remembers being read, for later code to notice
-        rest = iter(items)
-        done = (1 for _ in itertools.islice(rest, mark.step + mark.exhausted))
+    def _restore(self) -> dict[str, Any]:
+        """Gives the states of the global random generators, for the caller to set."""
+        name = self._mark.snapshot
+        return self._state.restore(self._saver.snapshots, name) if name else randomness.capture()
+
+    def _replay(self, items: Iterator[T], may_remember_draws: bool) -> None:
+        """Pass over the items that are done, and restore the state."""
+        mark, is_work_list = self._mark, bool(self._state.work_lists)
+        if is_work_list:
+            self._restore()
+        done = (1 for _ in itertools.islice(items, mark.step + mark.exhausted))
         found = next(done, 0)  # no step ran before the first item, so that one is always the same
         after_first = randomness.capture()
         found += sum(done)
-        if found != mark.step:
+        drawn_from = randomness.moved_since(after_first)
+        randomness.restore(self._restore())
+        shared = randomness.moved_since(drawn_from)
+        if shared and may_remember_draws and not mark.exhausted:
+            raise shared_generator_error(mark.loop, shared)
+        if found != mark.step and not is_work_list:
             raise CheckpointMismatchError(
-                f"{self._mark.loop} had done {mark.step} steps, but now has "
+                f"{mark.loop} had done {mark.step} steps, but now has "
                 f"{'more' if found > mark.step else found} items"
             )
-        return rest, randomness.moved_since(after_first)
+        if self._witness.digest != mark.items_digest and not (shared or is_work_list):
+            raise CheckpointMismatchError(
+                f"the first {mark.step} items of {mark.loop} are not the ones that it had done. "
+                "If they come from a set or a folder, sort them"
+            )
 
     def _between_steps(self) -> None:
         level = self._level
         self._check_nesting()
+        self._cautions.refuse_persistent_workers()
         # Code between here and an inner loop runs again on a restart, so it needs this state.
         expects_inner_loop = bool(level.loops_met) and self._pace.allows_mark()
         level.loops_met, level.is_watched = 0, False
@@ -139,5 +156,5 @@ class TrackedLoop(Generic[T]):
                 + traceback.format_exc().rstrip()
             )
             return False
-        mark.step, mark.inner = step, []
+        mark.step, mark.items_digest, mark.inner = step, self._witness.digest, []
         return True

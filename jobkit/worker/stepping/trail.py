@@ -9,6 +9,7 @@ from typing import Any
 
 from jobkit.store.checkpoints import Mark, Part, from_part, to_part
 from jobkit.worker.stepping import randomness
+from jobkit.worker.stepping.identity import Traits, recognise
 from jobkit.worker.stepping.loop import Steps
 
 # Which loop, which step, which loop in that step, and so on. Later places compare as greater.
@@ -27,7 +28,7 @@ class CheckpointMismatchError(RuntimeError):
     def __init__(self, problem: str) -> None:
         super().__init__(
             f"Cannot resume: {problem}. Has the code changed, or does its path depend on a value "
-            "that is not in the loops' state? Submit the call anew to start over."
+            "that is not in the loops' state? To start over, use retry(resume=False)."
         )
 
 
@@ -43,7 +44,7 @@ class Level:
         self.every_s = every_s
         self.step = mark.step
         self.loops_met = 0  # in this step
-        self.is_watched = bool(mark.inner)  # the end of this step has something to check
+        self.is_watched = True  # the end of this step has something to check
 
     @property
     def position(self) -> Position:
@@ -62,7 +63,6 @@ class Level:
 
 class Trail:
     def __init__(self, part: Part) -> None:
-        self.was_resumed = bool(part)
         self.top = Level(Mark("", "", inner=from_part(part)), (), {}, math.inf)
         self.levels = [self.top]
         self.every_s = self.top.every_s  # outside all loops it stays that of the last one
@@ -84,16 +84,22 @@ class Trail:
     def part(self) -> Part:
         return to_part(self.top.mark.inner)
 
-    def enter(self, steps: Steps[Any]) -> Level:
+    def enter(self, steps: Steps[Any], traits: Traits) -> Level:
         """Open the loop that was just admitted, at its mark if it has one."""
         loop, outer = repr(steps), self.innermost
         marks, index = outer.mark.inner, outer.loops_met - 1
         if index == len(marks):
             marks.append(Mark(loop, randomness.as_text()))
-        elif marks[index].loop == loop:
-            randomness.restore_text(marks[index].entry_randomness)
-        else:
+        elif marks[index].loop != loop:
             raise CheckpointMismatchError(f"{marks[index].loop} was saved, but {loop} is running")
+        elif (skipped := recognise(loop, traits, marks[index:])) is None:
+            raise CheckpointMismatchError(
+                f"{loop} was saved for another turn of a `for` around it, or from another line"
+            )
+        else:
+            del marks[index : index + skipped]
+            randomness.restore_text(marks[index].entry_randomness)
+        marks[index].traits = traits  # so that a pid is the same in all marks, and favours none
         self.every_s = min(steps.every_s, outer.every_s)
         self.levels.append(Level(marks[index], (*outer.position, index), steps.state, self.every_s))
         return self.innermost

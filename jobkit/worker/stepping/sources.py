@@ -1,0 +1,32 @@
+"""Where a loop's items come from, seen through wrappers such as `enumerate` and `zip`."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+_WRAPPERS = (enumerate, zip, map, filter, itertools.islice)
+_OVER_CONTAINERS: tuple[type, ...] = (type(iter([])), type(iter(set())))
+
+
+def sources(items: Iterable[Any]) -> Iterator[Any]:
+    if isinstance(items, _OVER_CONTAINERS):
+        yield from gc.get_referents(items)
+    elif isinstance(items, _WRAPPERS):
+        for held in gc.get_referents(items):
+            for part in held if type(held) is tuple else [held]:
+                if isinstance(part, Iterator):
+                    yield from sources(part)
+    else:
+        yield items
+
+
+def is_sized(items: Iterable[Any]) -> bool:
+    """Sized sources are taken to settle their order by the first item, and to remember no draws."""
+    return all(
+        isinstance(source, itertools.count) or operator.length_hint(source, -1) >= 0
+        for source in sources(items)
+    )

@@ -1,0 +1,237 @@
+"""A restart gives each loop its own state and its own items, or fails."""
+
+import itertools
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jobkit
+from jobkit.helpers import FunctionSequence
+from jobkit.worker.stepping.contents import walk
+from jobkit.worker.stepping.loop import steps
+from jobkit.worker.stepping.trail import CheckpointMismatchError
+from tests.stepping.attempts import STOPPED, Call, die, tick
+
+
+def train(seed, *, pid=0, folder=""):
+    state = {"x": seed * 1000, "began": time.time(), "pid": pid, "folder": folder}
+    for _ in steps(10, state):
+        tick()
+        state["x"] += 1
+    return state["x"]
+
+
+def unless_done(out, seed):
+    if not (out / str(seed)).exists():
+        with tempfile.TemporaryDirectory() as folder:
+            (out / str(seed)).write_text(str(train(seed, pid=os.getpid(), folder=folder)))
+        tick()
+    return int((out / str(seed)).read_text())
+
+
+def with_for(out):
+    return [unless_done(out, seed) for seed in range(3)]
+
+
+def with_numpy(out):
+    return [unless_done(out, seed) for seed in np.arange(3)]
+
+
+def with_map(out):
+    return list(map(unless_done, [out] * 3, range(3)))
+
+
+def with_lines(out):
+    first = unless_done(out, 0)
+    second = unless_done(out, 1)
+    return [first, second, unless_done(out, 2)]
+
+
+@pytest.mark.parametrize("sweep", [with_for, with_map, with_lines])
+@pytest.mark.parametrize("strike", [None, die])
+def test_finished_runs_may_be_skipped(tmp_path, sweep, strike):
+    call = Call(tmp_path, lambda: sweep(tmp_path))
+    assert call.attempt(15, strike) is STOPPED
+    assert call.attempt(12, strike) is STOPPED
+    assert call.attempt() == [10, 1010, 2010]
+    assert strike or call.ticks == 33
+
+
+@pytest.mark.parametrize("sweep", [with_for, with_numpy, with_lines])
+def test_a_run_without_a_mark_does_not_take_that_of_a_skipped_one(tmp_path, sweep):
+    call = Call(tmp_path, lambda: sweep(tmp_path))
+    assert call.attempt(11, die) is STOPPED
+    with pytest.raises(CheckpointMismatchError, match="another turn"):
+        call.attempt()
+
+
+def test_values_that_change_with_the_attempt_raise_no_alarm(tmp_path):
+    def sweep():
+        with tempfile.TemporaryDirectory() as folder:
+            return [train(n, pid=call.attempts, folder=folder) for n in range(3)]
+
+    call = Call(tmp_path, sweep)
+    assert call.disturbed(seed=0, within=8) == [10, 1010, 2010]
+    assert call.ticks == 30
+
+
+def test_looking_at_a_frame_keeps_nothing_alive(tmp_path):
+    def function():
+        data = np.zeros(1)
+        watch = weakref.ref(data)
+        list(steps(1, {}))
+        del data
+        return watch() is None
+
+    assert Call(tmp_path, function).attempt()
+
+
+@pytest.mark.parametrize("wrap", [set, frozenset, lambda text: enumerate(set(text))])
+def test_sets_are_refused(wrap):
+    with pytest.raises(TypeError, match="sorted"):
+        steps(wrap("abc"), {})
+
+
+@pytest.mark.parametrize("wrap", [list, dict.fromkeys, enumerate, lambda names: map(Path, names)])
+def test_items_in_another_order_are_refused(tmp_path, wrap):
+    def visit(names):
+        return Call(tmp_path, lambda: [tick() for _ in steps(wrap(names), {})])
+
+    assert visit(["a/x", "b/x", "c/x"]).attempt(at_tick=2) is STOPPED
+    with pytest.raises(CheckpointMismatchError, match="sort them"):
+        visit(["c/x", "b/x", "a/x"]).attempt()
+
+
+def test_items_may_lie_in_another_temporary_folder(tmp_path):
+    def function():
+        with tempfile.TemporaryDirectory() as folder:
+            return [tick() or path[-1] for path in steps([f"{folder}/{n}" for n in "abc"], {})]
+
+    call = Call(tmp_path, function)
+    assert call.attempt(at_tick=2) is STOPPED
+    assert call.attempt() == ["c"]
+
+
+class Net:
+    weight = 0
+
+    def state_dict(self):
+        return {"weight": self.weight}
+
+    def load_state_dict(self, saved):
+        self.weight = saved["weight"]
+
+
+def test_objects_inside_containers_are_restored_in_place(tmp_path):
+    def function():
+        first, second, array, log = Net(), Net(), np.zeros(1), []
+        state = {"all": {"log": log, "nets": {"g": first}, "pairs": [(second, array)]}}
+        for _ in steps(4, state):
+            tick()
+            first.weight += 1
+            second.weight += 2
+            array += 3
+            log += range(6000)
+        return first.weight, second.weight, array[0], len(log)
+
+    call = Call(tmp_path, function)
+    assert call.attempt(at_tick=2) is STOPPED
+    assert call.attempt() == (4, 8, 12, 24_000)
+
+
+def test_a_huge_container_is_searched_only_if_it_holds_models():
+    assert len(list(walk({"buffer": [[]] * 100}, room=10))) == 1
+    assert len(list(walk({"models": [Net()] * 100}, room=10))) == 101
+
+
+@pytest.mark.parametrize("wrap", [lambda todo: todo, lambda todo: map(int, todo)])
+def test_a_work_list_may_grow(tmp_path, wrap):
+    def function():
+        state = {"todo": [1]}
+        for number in steps(wrap(state["todo"]), state):
+            tick()
+            if number < 10:
+                state["todo"].append(number + 1)
+        return state["todo"]
+
+    call = Call(tmp_path, function)
+    assert call.disturbed(seed=0, within=4) == list(range(1, 11))
+    assert call.ticks == 10
+
+
+def drawing(items, from_step):
+    state = {"total": 0}
+    random.seed(0)
+    for step, item in steps(enumerate(items()), state):
+        tick()
+        state["total"] += item + (step >= from_step and random.random())
+    return state["total"]
+
+
+def wander():
+    return itertools.accumulate(random.random() for _ in range(12))
+
+
+def test_a_shared_generator_is_refused_early(tmp_path):
+    call = Call(tmp_path, lambda: drawing(wander, from_step=0))
+    with pytest.raises(ValueError, match="a generator of its own"):
+        call.attempt()
+    assert call.ticks == 1
+
+
+def test_a_generator_that_is_shared_later_is_refused_on_resuming(tmp_path):
+    call = Call(tmp_path, lambda: drawing(wander, from_step=6))
+    assert call.attempt(at_tick=9) is STOPPED
+    with pytest.raises(ValueError, match="a generator of its own"):
+        call.attempt()
+
+
+@pytest.mark.parametrize(
+    ("items", "from_step"), [(wander, 99), (lambda: map(random.uniform, range(12), [0] * 12), 0)]
+)
+def test_items_that_draw_harmlessly_resume(tmp_path, items, from_step):
+    call = Call(tmp_path, lambda: drawing(items, from_step))
+    assert call.disturbed(seed=0, within=5) == drawing(items, from_step)
+
+
+@pytest.mark.parametrize(("job", "times"), [("1", 1), ("", 0)])
+def test_a_child_of_a_job_says_once_that_it_saves_nothing(job, times):
+    code = "import jobkit; list(jobkit.steps(1, {})); list(jobkit.steps(1, {}))"
+    environment = os.environ | {"JOBKIT_JOB": job}
+    child = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert (child.returncode, child.stderr.count(b"tasks_per_node")) == (0, times)
+
+
+@pytest.mark.slow
+def test_a_sequence_skips_its_finished_calls(tmp_path):
+    def plain(name):
+        print("ran", name)
+        return name
+
+    def looping(start):
+        print("ran", start)
+        state = {"x": start}
+        for step in steps(4, state):
+            state["x"] += 1
+            if step == 1:
+                jobkit.JobEnvironment().requeue()
+        return state["x"]
+
+    sequence, shared = FunctionSequence(), []
+    sequence.add(plain, "a")
+    sequence.add(list.append, shared, 1)
+    sequence.add(looping, 10)
+    sequence.add(plain, "b")
+    sequence.add(looping, 20)
+    sequence.add(len, shared)
+    job = jobkit.AutoExecutor(tmp_path, cluster="local").submit(sequence)
+    assert job.result(60) == ["a", None, 14, "b", 24, 1]
+    assert job.stdout().split()[1::2] == ["a", "10", "10", "b", "20", "20"]
