@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -13,6 +14,10 @@ from jobkit.store import logs
 from jobkit.store.ledger import Ledger
 from jobkit.store.records import Cause, Report
 from jobkit.worker.loading import load, split_ranks
+from jobkit.worker.status import UNSETTLED
+
+# How a supervisor asks to be settled, which says nothing about the call.
+_OWN_EXIT = re.compile(rf"^srun: error: .*: Exited with exit code {UNSETTLED}$\n?", re.MULTILINE)
 
 
 class Attempt(NamedTuple):
@@ -116,12 +121,14 @@ class Record(NamedTuple):
         own = [self.log_ranges(report.rank, stream)[-1:] for stream in ("err", "out")]
         if report.traceback:
             return "".join([report.traceback, *(f"Log: {log.path}" for log in own[0])])
+        if report.cause == Cause.DEPENDENCY:
+            return ""
         # What went wrong before or around the call is in its allocation's log.
         allocation = report.allocation or self.ledger.allocation(self.call)
         around = [LogRange(submission.log(allocation, 0, s)) for s in ("err", "out") if allocation]
         candidates = [*own[0], *own[1], *around]
         for log in candidates:
-            if tail := logs.read_tail(*log):
+            if tail := _OWN_EXIT.sub("", logs.read_tail(*log)).strip():
                 return f"The end of {log.path}:\n{tail}"
         if any(logs.read_log(log.path, 0, 0) is not None for log in candidates):
             return "Its log is empty."

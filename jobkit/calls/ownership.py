@@ -58,7 +58,9 @@ def locations(module: object) -> list[str]:
 def _is_pythons(path: str) -> bool:
     libraries, scripts = _python_folders()
     real = os.path.realpath(path)
-    return scripts in (real, os.path.dirname(real)) or any(_is_within(real, f) for f in libraries)
+    # Debian's sitecustomize is a link from the library to a file in /etc.
+    is_library = any(_is_within(place, folder) for place in (path, real) for folder in libraries)
+    return is_library or scripts in (real, os.path.dirname(real))
 
 
 @functools.cache

@@ -46,11 +46,18 @@ def parse_squeue(text: str) -> dict[str, Row]:
     rows = {}
     for record in re.sub(r"^CLUSTER: .*\n", "", text).split("|jobkit-end")[:-1]:
         printed, state, code, nodes, reason, script = record.lstrip().split("|", 5)
-        status, signal = divmod(int(code), 256) if code.isdigit() else (0, 0)
+        status, signal = _exit_of(code)
         reason = "" if reason == "None" else reason
         row = Row(Answer(state or UNKNOWN, status, signal, nodes, reason), script)
         rows.update(dict.fromkeys(_allocations(printed), row))
     return rows
+
+
+def _exit_of(code: str) -> tuple[int, int]:
+    """22.05 prints what `wait` returned, and 24.11 the status and the signal."""
+    if match := re.fullmatch(r"(\d+):(\d+)", code):
+        return int(match[1]), int(match[2])
+    return divmod(int(code), 256) if code.isdigit() else (0, 0)
 
 
 def squeue(users: set[int], cluster: list[str], conf: str | None) -> dict[str, Row]:

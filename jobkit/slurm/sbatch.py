@@ -32,6 +32,7 @@ _DEFAULTS = {
 }
 _MAYBE_ACCEPTED = re.compile(
     rf"Socket timed out|Zero Bytes were|\((receive|send|shutdown) failure\)|{commands.TIMED_OUT}"
+    r"|Connection reset by peer|Broken pipe|Communication \w+ failure"
 )
 _UNREACHABLE = re.compile(r"\(connect failure\)|standby mode|Rate limit exceeded")
 _FULL = re.compile(

@@ -74,6 +74,20 @@ def once_visible(action: Callable[[], T]) -> T:
             time.sleep(0.2)
 
 
+def is_surely_missing(folder: str) -> bool:
+    """Trying to create what this host does not see asks the server, which is never stale."""
+    if os.path.isdir(folder):
+        return False
+    while not os.path.isdir(parent := os.path.dirname(folder)):
+        folder = parent
+    try:
+        os.mkdir(folder)
+    except OSError as error:
+        return not isinstance(error, FileExistsError)
+    os.rmdir(folder)
+    return True
+
+
 def is_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
 

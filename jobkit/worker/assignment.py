@@ -34,7 +34,7 @@ class Assignment:
 
     def open(self) -> None:
         """Wait for the submission, which the client wrote moments ago on another host."""
-        if not os.path.isdir(os.path.dirname(self.submission.root)):
+        if files.is_surely_missing(self.submission.path):
             raise SystemExit(f"jobkit: {self.node} cannot see {self.submission.root}")
         files.once_visible(lambda: self.submission.manifest)
 

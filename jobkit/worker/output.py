@@ -20,15 +20,6 @@ def redirect(out: str, err: str) -> None:
         os.close(log)
 
 
-def restore_streams() -> None:
-    """Undo an earlier call's replacing or closing of `sys.stdout` and `sys.stderr`."""
-    for descriptor, name in ((1, "stdout"), (2, "stderr")):
-        stream = getattr(sys, f"__{name}__")
-        if stream.closed:
-            stream = os.fdopen(descriptor, "w", 1, stream.encoding, stream.errors, closefd=False)
-        setattr(sys, name, stream)
-
-
 def flush() -> None:
     for stream in (sys.stdout, sys.stderr):
         try:  # noqa: SIM105 - runs once for each packed call, where `suppress` shows

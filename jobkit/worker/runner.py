@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import mmap
 import os
 import pickle
@@ -23,7 +22,6 @@ from jobkit.worker.wind_down import wind_down
 JOB_VARIABLE = "JOBKIT_JOB"
 # Past this, the rest of a lease goes back, so that other runners can share it.
 _LEASE_S = 0.05
-_first_cwd = functools.cache(os.getcwd)
 
 
 def serve(
@@ -75,8 +73,6 @@ def _turn_to(lease: Lease, flags: mmap.mmap) -> Execution:
     submission = Submission.at(lease.submission)
     output.flush()
     output.redirect(*(submission.log(lease.job_id, 0, stream) for stream in ("out", "err")))
-    output.restore_streams()
-    os.chdir(_first_cwd())
     if submission.manifest.has_upstream:
         from jobkit.worker import upstream
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import TextIO
 
 # Copying `os.environ` itself would cost as much as the whole of a short call.
 _variables: dict[bytes, bytes] = vars(os.environ)["_data"]
@@ -23,9 +24,13 @@ class Surroundings:
             os.environb.clear()
             os.environb.update(self._variables)
         sys.stdout, sys.stderr = (
-            open(descriptor, "w", 1, closefd=False) if stream.closed else stream  # noqa: SIM115
+            _reopened(descriptor, stream) if stream.closed else stream
             for descriptor, stream in enumerate(self._streams, start=1)
         )
+
+
+def _reopened(descriptor: int, like: TextIO) -> TextIO:
+    return os.fdopen(descriptor, "w", 1, like.encoding, like.errors, closefd=False)
 
 
 def _current_folder() -> str:

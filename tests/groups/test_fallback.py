@@ -89,7 +89,9 @@ def test_a_replaced_group_that_was_not_cancelled_does_not_run(
 
 
 def test_only_the_pending_calls_of_a_sweep_move(cluster, executor, tmp_path, caplog):
-    sweep = executor.map_array(hold, [tmp_path / "go", tmp_path], cpus_per_task=8)
+    # Patient enough for the first call to start where it was submitted, even on a busy machine.
+    patient = executor.options(cpus_per_task=8, start_within_min=0.3)
+    sweep = patient.map_array(hold, [tmp_path / "go", tmp_path])
     assert sweep[1].result(90).partition == "shared"
     (tmp_path / "go").touch()
     assert sweep[0].result(90).partition == "owned"
