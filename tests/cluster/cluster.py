@@ -121,6 +121,8 @@ class Cluster:
             boot = ("sh", "-ec", _BOOT_NODE, "sh", node)
             self._start(node, *boot, under=("unshare", "--uts", "--mount"))
 
+            self.attempt("scontrol", "update", f"NodeName={node}", "State=UNDRAIN")
+
         def ready() -> bool:
             rows = self.run("sinfo", "-hN", "-o%N %T").splitlines()
             return all({f"{node} {state}" for state in _USABLE} & set(rows) for node in nodes)
@@ -130,7 +132,9 @@ class Cluster:
     def fail_node(self, node: str) -> None:
         """Cuts a node's power, and spares the controller the minutes it would take to notice."""
         self.cut_power(node)
-        self.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=power cut")
+        # Drained too, or an answer that was under way would bring the dead node back into service.
+        for state in ("DRAIN", "DOWN"):
+            self.run("scontrol", "update", f"NodeName={node}", f"State={state}", "Reason=power cut")
 
     def _start_munge(self) -> None:
         self.run("mungekey", "--create", "--keyfile=munge.key")
