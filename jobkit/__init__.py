@@ -10,7 +10,8 @@ __all__, __getattr__ = exports(
     __name__,
     {
         "executor": "AutoExecutor DebugExecutor Executor LocalExecutor SlurmExecutor",
-        "job": "DebugJob Job LocalJob SlurmJob",
+        "debug_job": "DebugJob",
+        "job": "Job LocalJob SlurmJob",
         "sweep": "Sweep",
         "folder": "Folder open",
         "groups.pool": "Pool",

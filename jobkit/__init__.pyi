@@ -1,5 +1,6 @@
 from jobkit import helpers as helpers
 from jobkit import placement as placement
+from jobkit.debug_job import DebugJob as DebugJob
 from jobkit.errors import CodeChangedError as CodeChangedError
 from jobkit.errors import DependencyError as DependencyError
 from jobkit.errors import FailedJobError as FailedJobError
@@ -24,7 +25,6 @@ from jobkit.executor import SlurmExecutor as SlurmExecutor
 from jobkit.folder import Folder as Folder
 from jobkit.folder import open as open
 from jobkit.groups.pool import Pool as Pool
-from jobkit.job import DebugJob as DebugJob
 from jobkit.job import Job as Job
 from jobkit.job import LocalJob as LocalJob
 from jobkit.job import SlurmJob as SlurmJob

@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, overload
 from jobkit import control
 from jobkit.backend import backend_for
 from jobkit.folder import absolute
-from jobkit.job import Job, handle
+from jobkit.handles import handle
+from jobkit.job import Job
 from jobkit.parameters import Parameters
 from jobkit.parameters.value import BACKENDS
 from jobkit.slurm.presence import is_available

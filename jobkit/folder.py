@@ -6,7 +6,8 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from jobkit.job import Job, handle
+from jobkit.handles import handle
+from jobkit.job import Job
 from jobkit.store import logs, sweeps
 from jobkit.store.sweeps import History
 from jobkit.sweep import Sweep

@@ -58,6 +58,8 @@ class Job(futures.Future[R]):
         return None if self._unsubmitted else job_html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from jobkit.handles import reopen
+
         return reopen, (self._tracker.submission.root, self._submission.id, self._call, self._rank)
 
     def __await__(self) -> Generator[Any, None, R]:
@@ -98,6 +100,8 @@ class Job(futures.Future[R]):
 
     def task(self, task_id: int) -> Job[R]:
         """The handle on one rank."""
+        from jobkit.handles import handle
+
         if task_id not in self._ranks:
             raise ValueError(f"job {self.job_id} has ranks {self._ranks}, not {task_id!r}")
         return self if self.num_tasks == 1 else handle(self._tracker, self._call, task_id)
@@ -289,72 +293,3 @@ class SlurmJob(Job[R]):
 
 class LocalJob(Job[R]):
     """A job on this machine."""
-
-
-class DebugJob(Job[R]):
-    """A job that runs in this process, as soon as anything asks how it ended."""
-
-    _original: BaseException | None = None
-
-    def done(self, force_check: bool = False) -> bool:
-        self.wait()
-        return True
-
-    def wait(self, timeout: float | None = None, *, progress: bool = False) -> None:
-        self._original = control.run_on_demand(self._tracker, [self._call]) or self._original
-        self._notice_end()
-
-    def add_done_callback(self, fn: Callable[[Self], object]) -> None:
-        self.wait()
-        super().add_done_callback(fn)
-
-    @cached_property
-    def _error(self) -> UncompletedJobError:
-        return self._record.error(self._original)
-
-
-class _RunsWhenAwaited(list[Any]):
-    """`concurrent.futures.wait` calls no method of a future, but it does add a waiter here."""
-
-    def __init__(self, job: Job[Any]) -> None:
-        self._job = weakref.proxy(job)
-
-    def append(self, waiter: Any) -> None:
-        super().append(waiter)
-        self._job.wait()
-
-
-_CLASSES: dict[str, type[Job[Any]]] = {"slurm": SlurmJob, "local": LocalJob, "debug": DebugJob}
-
-
-def unattached(
-    backend: str, submission: Submission, call: int, rank: int | None = None
-) -> Job[Any]:
-    job = object.__new__(_CLASSES[backend])
-    futures.Future.__init__(job)
-    job._submission, job._call, job._rank, job._unsubmitted = submission, call, rank, None
-    if isinstance(job, DebugJob):
-        job._waiters = _RunsWhenAwaited(job)
-    return job
-
-
-def attach(job: Job[Any], tracker: Followed) -> None:
-    job._unsubmitted, job._tracker = None, tracker
-    with watcher.lock:
-        tracker.handles[job._call, job._rank] = job
-    if job._cause:
-        job._notice_end()
-
-
-def handle(tracker: Followed, call: int, rank: int | None = None) -> Job[Any]:
-    """The one job that this process has for a call."""
-    with watcher.lock:
-        job = tracker.handles.get((call, rank))
-        if job is None:
-            job = unattached(tracker.submission.manifest.backend, tracker.submission, call, rank)
-            attach(job, tracker)
-        return cast("Job[Any]", job)
-
-
-def reopen(root: str, submission_id: str, call: int, rank: int | None) -> Job[Any]:
-    return handle(watcher.follow(Submission(root, submission_id)), call, rank)

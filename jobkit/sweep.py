@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar, overload
 
 from jobkit import control, summaries
-from jobkit.job import Job, WaitTimeoutError, handle
+from jobkit.handles import handle
+from jobkit.job import Job, WaitTimeoutError
 from jobkit.record import Record
 from jobkit.store.records import Cause
 from jobkit.store.submission import Submission

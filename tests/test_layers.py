@@ -10,7 +10,17 @@ import pytest
 from jobkit.script import PACKAGE_HOME
 
 PACKAGE = Path(PACKAGE_HOME, "jobkit")
-CLIENT_ONLY = {"calls", "control", "executor", "folder", "job", "submitting", "sweep", "watcher"}
+CLIENT_ONLY = {
+    "calls",
+    "control",
+    "executor",
+    "folder",
+    "handles",
+    "job",
+    "submitting",
+    "sweep",
+    "watcher",
+}
 
 
 def imports(path: Path, *, eager_only: bool = False) -> set[str]:
@@ -57,7 +67,7 @@ def test_a_job_starts_without_heavy_imports(heavy):
     assert heavy not in loaded.split()
 
 
-@pytest.mark.parametrize("package", ["jobkit", "jobkit.helpers"])
+@pytest.mark.parametrize("package", ["jobkit", "jobkit.helpers", "jobkit.placement"])
 def test_the_stub_lists_what_the_package_loads(package):
     module = __import__(package, fromlist=["_"])
     stub = ast.parse(Path(module.__file__ + "i").read_text())

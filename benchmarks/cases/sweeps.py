@@ -1,9 +1,11 @@
 """One sample of a large sweep, for jobkit or a peer."""
 
+import contextlib
 import json
 import os
 import random
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -115,5 +117,6 @@ if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))), flush=True)
     # The peers' own shutdown is not what is measured, and takes a while.
     for child in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split():
-        os.kill(int(child), 15)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(int(child), signal.SIGTERM)
     os._exit(0)

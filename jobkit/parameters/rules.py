@@ -10,6 +10,7 @@ from jobkit.placement.resources import CPU, GPU, MEMORY
 from jobkit.units import MIB
 
 _EXCLUSIVE = [("mem", "mem_per_cpu", "mem_per_gpu"), ("cpus_per_task", "cpus_per_gpu")]
+_MOST_LOCAL_RANKS = 1024  # each is two processes
 _SPELLING = {"mem": "mem_gb", "time": "timeout_min"}
 # What bundles say instead, so that one executor serves plain jobs, groups and pools.
 _SHAPE = (
@@ -83,6 +84,8 @@ def _check_local(parameters: dict[str, Any]) -> None:
             f"this machine is one node, not {parameters['nodes']}; set local_nodes=1, "
             "and local_tasks_per_node for several ranks"
         )
+    if rank_count(parameters, "local") > _MOST_LOCAL_RANKS:
+        raise ValueError(f"a local job has at most {_MOST_LOCAL_RANKS} ranks; lower tasks_per_node")
     chosen = parameters.get("visible_gpus")
     if chosen and gpu_count(parameters) > len(chosen):
         raise ValueError(

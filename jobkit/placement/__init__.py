@@ -1,46 +1,19 @@
 """The scheduler core: pure functions and values, with no I/O.
 
-Names load on first use, since workers need only `resources` and `budget`.
+`__init__.pyi` lists the names for type checkers.
 """
 
-from importlib import import_module
+from jobkit.lazy import exports
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from jobkit.placement.errors import ImpossibleError, PlacementError, UndecidedError
-    from jobkit.placement.group import PlacementGroup
-    from jobkit.placement.node_type import NodeType
-    from jobkit.placement.planner import plan
-    from jobkit.placement.plans import Plan, PlannedNode
-    from jobkit.placement.recovery import Failures, Health
-    from jobkit.placement.resources import Resources
-
-_MODULES = {
-    "errors": ("ImpossibleError", "PlacementError", "UndecidedError"),
-    "group": ("PlacementGroup",),
-    "node_type": ("NodeType",),
-    "planner": ("plan",),
-    "plans": ("Plan", "PlannedNode"),
-    "recovery": ("Failures", "Health"),
-    "resources": ("Resources",),
-}
-__all__ = [
-    "Failures",
-    "Health",
-    "ImpossibleError",
-    "NodeType",
-    "PlacementError",
-    "PlacementGroup",
-    "Plan",
-    "PlannedNode",
-    "Resources",
-    "UndecidedError",
-    "plan",
-]
-
-
-def __getattr__(name: str) -> object:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__all__, __getattr__ = exports(
+    __name__,
+    {
+        "placement.errors": "ImpossibleError PlacementError UndecidedError",
+        "placement.group": "PlacementGroup",
+        "placement.node_type": "NodeType",
+        "placement.planner": "plan",
+        "placement.plans": "Plan PlannedNode",
+        "placement.recovery": "Failures Health",
+        "placement.resources": "Resources",
+    },
+)

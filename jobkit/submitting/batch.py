@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from jobkit.job import Job, attach, unattached
+from jobkit.handles import attach, unattached
+from jobkit.job import Job
 from jobkit.submitting.dependencies import Dependencies
 from jobkit.submitting.draft import Draft, Target
 from jobkit.watcher import Followed

@@ -17,9 +17,9 @@ from jobkit.store.ranges import address_runs
 from jobkit.store.records import Cause
 from jobkit.store.submission import Address, Submission
 from jobkit.store.sweeps import Generation, History, name_for_key, standing
-from jobkit.submitting.capture import are_materialised
 from jobkit.submitting.draft import Draft, Target
 from jobkit.submitting.rerun import advance, borrow
+from jobkit.submitting.sharing import are_materialised
 from jobkit.watcher import Followed, watcher
 from jobkit.worker.loading import StoredCalls
 

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 from jobkit import summaries
 from jobkit.failures import what_happened
 from jobkit.groups.pool_backend import PoolBackend
-from jobkit.job import Job, handle
+from jobkit.handles import handle
+from jobkit.job import Job
 from jobkit.record import Attempt, Record
 from jobkit.store.records import Cause, Report
 from jobkit.store.sweeps import Generation, History

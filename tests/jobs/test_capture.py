@@ -114,6 +114,13 @@ def test_inputs_of_different_lengths_are_refused(debug):
     assert debug.map_array(work.add, [], []).results() == []
 
 
+def test_absurd_sizes_are_refused_at_once(debug, local):
+    with pytest.raises(ValueError, match="at most 20,000,000 calls"):
+        debug.map_array(int, range(10**12))
+    with pytest.raises(ValueError, match="at most 1024 ranks"):
+        local.options(tasks_per_node=10**6).submit(int)
+
+
 def test_a_batch_leaves_at_its_end(debug, folder):
     with debug.batch():
         job = debug.submit(int)

@@ -1,0 +1,11 @@
+from jobkit.placement.errors import ImpossibleError as ImpossibleError
+from jobkit.placement.errors import PlacementError as PlacementError
+from jobkit.placement.errors import UndecidedError as UndecidedError
+from jobkit.placement.group import PlacementGroup as PlacementGroup
+from jobkit.placement.node_type import NodeType as NodeType
+from jobkit.placement.planner import plan as plan
+from jobkit.placement.plans import Plan as Plan
+from jobkit.placement.plans import PlannedNode as PlannedNode
+from jobkit.placement.recovery import Failures as Failures
+from jobkit.placement.recovery import Health as Health
+from jobkit.placement.resources import Resources as Resources
