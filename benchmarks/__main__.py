@@ -5,7 +5,7 @@ import importlib
 
 from benchmarks.harness import bench
 
-SUITES = ("jobs", "sweeps", "width")
+SUITES = ("jobs", "sweeps", "others", "width")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")

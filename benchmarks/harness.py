@@ -43,6 +43,14 @@ class Bench:
             self._drain()
         return json.loads(output.splitlines()[-1])
 
+    def script(self, name: str, *arguments: str) -> None:
+        """Run one of the benchmarks that stand alone, and print their own reports."""
+        print(f"\n## {name} {' '.join(arguments)}\n", flush=True)
+        command = [sys.executable, str(Path(__file__).with_name(name)), *arguments]
+        variables = os.environ | {"SLURM_CONF": str(self._cluster.conf)}
+        subprocess.run(command, cwd=self._scratch, env=variables, check=True)
+        self._drain()
+
     def medians(self, case: Callable, sides: list[tuple], repeats: int) -> list[Sample]:
         """For each side's arguments, the median of each figure. The sides take turns."""
         rounds = [[self.sample(case, *side) for side in sides] for _ in range(repeats)]
