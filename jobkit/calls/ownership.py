@@ -29,7 +29,7 @@ def user_path() -> list[str]:
 @functools.cache
 def is_users(path: str) -> bool:
     """Whether this absolute path is the user's. Editable installs are."""
-    if _is_pythons(path) or _is_within(path, _JOBKIT) or _INSTALL_FOLDERS & {*path.split(os.sep)}:
+    if _is_within(path, _JOBKIT) or _is_pythons(path) or _INSTALL_FOLDERS & {*path.split(os.sep)}:
         return False
     return not any(
         _is_within(path, installed) for entry in user_path() for installed in _installed_in(entry)
@@ -57,19 +57,23 @@ def locations(module: object) -> list[str]:
 @functools.cache
 def _is_pythons(path: str) -> bool:
     libraries, scripts = _python_folders()
+    # Thousands of modules lie plainly in a library, and resolving each would ask the file server.
+    if (path + os.sep).startswith(libraries):
+        return True
     real = os.path.realpath(path)
-    # Debian's sitecustomize is a link from the library to a file in /etc.
-    is_library = any(_is_within(place, folder) for place in (path, real) for folder in libraries)
-    return is_library or scripts in (real, os.path.dirname(real))
+    return (real + os.sep).startswith(libraries) or scripts in (real, os.path.dirname(real))
 
 
 @functools.cache
-def _python_folders() -> tuple[set[str], str]:
+def _python_folders() -> tuple[tuple[str, ...], str]:
     stdlib = os.path.dirname(os.__file__)
     archive = os.path.join(os.path.dirname(stdlib), "python{}{}.zip".format(*sys.version_info))
     extensions = os.path.join(sys.base_exec_prefix, os.path.relpath(stdlib, sys.base_prefix))
     libraries = [stdlib, archive, extensions, *site.getsitepackages(), site.getusersitepackages()]
-    return set(map(os.path.realpath, libraries)), os.path.realpath(sysconfig.get_path("scripts"))
+    prefixes = tuple(
+        {folder + os.sep for folder in (*libraries, *map(os.path.realpath, libraries))}
+    )
+    return prefixes, os.path.realpath(sysconfig.get_path("scripts"))
 
 
 @functools.cache
