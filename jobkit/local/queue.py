@@ -33,6 +33,7 @@ class Queue:
         self._folder = folder
         self._admission = Admission(cpus)
         self._shells: dict[str, Shell] = {}
+        self._dropped: set[str] = set()  # cancelled while waiting; the client's marker comes later
 
     @property
     def is_idle(self) -> bool:
@@ -61,6 +62,7 @@ class Queue:
                     self._shells[allocation.name].stop(Cause.CANCELLED)
                 else:
                     self._admission.remove(allocation)
+                    self._dropped.add(allocation.name)
 
     def preempt(self, allocation: str) -> None:
         if allocation in self._shells:
@@ -113,6 +115,8 @@ class Queue:
     def _answer(self, name: str) -> Answer:
         if name in self._shells:
             return Answer("RUNNING", nodes=os.uname().nodename)
+        if name in self._dropped:
+            return Answer("CANCELLED")
         if waiting := self._admission.live(name):
             return Answer("PENDING", reason="Dependency" if waiting[0].after else "Resources")
         try:

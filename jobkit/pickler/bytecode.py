@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-import linecache
 import marshal
 import pickle
 import sys
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 from jobkit.pickler import definitions
+from jobkit.worker.hooks import when_imported
 from jobkit.worker.lines import pin_lines
 
 _PYTHON = "{}.{}".format(*sys.version_info)
@@ -32,13 +32,17 @@ def load(python: str, marshalled: bytes, source: str) -> CodeType:
         )
     code: CodeType = marshal.loads(marshalled)
     if source:
-        _show(code.co_filename, code.co_firstlineno - 1, source)
+        # Most jobs never print a traceback, and so never need this module.
+        first = code.co_firstlineno - 1
+        when_imported("linecache", lambda cache: _show(cache, code.co_filename, first, source))
     return code
 
 
 @functools.lru_cache(maxsize=4096)
 def _pack(code: CodeType, file: str) -> tuple[bytes, str]:
     """`file` is part of the cache's key, since equal code may come from different files."""
+    import linecache
+
     lines = [] if file in _SHARED_FILE_NAMES else linecache.getlines(file)
     return marshal.dumps(code), "".join(lines[code.co_firstlineno - 1 : _last_line(code)])
 
@@ -52,7 +56,7 @@ def _last_line(code: CodeType) -> int:
     return max(filter(None, [code.co_firstlineno, *ends, *inner]), default=0)
 
 
-def _show(file: str, start: int, source: str) -> None:
+def _show(linecache: ModuleType, file: str, start: int, source: str) -> None:
     lines = list(linecache.getlines(file))
     if not lines:
         _made_up_files.add(file)

@@ -1,4 +1,4 @@
-"""Ways to reach `multiprocessing`'s children that cost nothing in jobs that have none."""
+"""Ways to reach modules and spawned children that cost nothing in jobs that have none."""
 
 from __future__ import annotations
 
@@ -14,14 +14,17 @@ if TYPE_CHECKING:
     _Describe = Callable[[], tuple[Callable[..., object], tuple[Any, ...]]]
 
 _preparations: list[_Describe] = []
+_patches: dict[str, list[Callable[[ModuleType], None]]] = {}
 
 
 def when_imported(name: str, patch: Callable[[ModuleType], None]) -> None:
-    """Patch a submodule now if it is imported, and otherwise as soon as it is."""
+    """Patch a module now if it is imported, and otherwise as soon as it is."""
     if name in sys.modules:
         patch(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, _Patcher(name, patch))
+        return
+    if not _patches:
+        sys.meta_path.insert(0, _Patcher())
+    _patches.setdefault(name, []).append(patch)
 
 
 def in_spawned_children(describe: _Describe, *, first: bool = False) -> None:
@@ -32,14 +35,10 @@ def in_spawned_children(describe: _Describe, *, first: bool = False) -> None:
 
 
 class _Patcher:
-    def __init__(self, name: str, patch: Callable[[ModuleType], None]) -> None:
-        self._name = name
-        self._patch = patch
-
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != self._name:
+        if name not in _patches:
             return None
         from importlib.machinery import PathFinder
 
@@ -48,7 +47,8 @@ class _Patcher:
 
         def execute_and_patch(module: ModuleType) -> None:
             execute(module)
-            self._patch(module)
+            for patch in _patches[name]:
+                patch(module)
 
         spec.loader.exec_module = execute_and_patch
         return spec  # type: ignore[no-any-return]

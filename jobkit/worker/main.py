@@ -1,5 +1,6 @@
 """The worker's entry point. A job script calls it to `run` calls, and then to `settle`."""
 
+import gc
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ import sys
 def main() -> None:
     # Until the handlers are in place, a stop must wait rather than kill.
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    gc.disable()  # while importing, when there is no garbage to find
     from jobkit.store.files import is_full
     from jobkit.worker.status import DISK_FULL
 
@@ -27,10 +29,17 @@ def _perform(command: str, *arguments: str) -> int:
     if command == "run":
         from jobkit.worker.run import run
 
+        _resume_collecting()
         return run(Assignment(*arguments))
     from jobkit.worker.settle.main import settle
 
+    _resume_collecting()
     return settle(Assignment(*arguments), through_shell=command == "settle-through-shell")
+
+
+def _resume_collecting() -> None:
+    gc.freeze()
+    gc.enable()
 
 
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGURG}

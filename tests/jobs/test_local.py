@@ -9,6 +9,7 @@ import pytest
 
 import jobkit
 from jobkit.local import machine
+from jobkit.store.submission import Submission
 from tests import work
 from tests.waiting import wait_until
 
@@ -23,6 +24,18 @@ def test_no_more_jobs_run_than_there_are_cpus(local, tmp_path):
     assert extra.get_info()["State"] == "PENDING"
     gate.open()
     assert [*sweep.results(), extra.result()] == [0] * (CPUS + 1)
+
+
+def test_a_query_in_the_middle_of_a_cancel(local, tmp_path, mocker):
+    local.options(cpus_per_task=CPUS).submit(work.Gate(tmp_path))
+    waiting, mark = local.submit(int), Submission.cancel
+
+    def ask_and_mark(*arguments):
+        waiting.watcher.update()
+        mark(*arguments)
+
+    mocker.patch.object(Submission, "cancel", ask_and_mark)
+    assert waiting.cancel()
 
 
 def test_a_request_for_more_cpus_than_exist_runs_alone(local, tmp_path):
