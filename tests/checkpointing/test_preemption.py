@@ -103,7 +103,8 @@ def test_a_lost_peer_ends_the_attempt_and_not_the_call(site, tmp_path):
     pytest.importorskip("torch")
     cluster, executor = site("main")
     pace = Pace(tmp_path)
-    job = executor.options(nodes=2, exclude="gpu2").submit(training.model, pace, every_s=0.3)
+    # With no periodic save, the survivor is sure to be in a collective, not waiting for a vote.
+    job = executor.options(nodes=2, exclude="gpu2").submit(training.model, pace)
     pace.await_attempt(0, steps=10)
     hosts = cluster.run("scontrol", "show", "hostnames", job.get_info()["NodeList"]).split()
     cluster.cut_power(hosts[1])
