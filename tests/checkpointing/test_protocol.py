@@ -137,6 +137,7 @@ def test_a_sequence_resumes_after_its_finished_calls(local, tmp_path):
     assert job.result() == [1, 1]
 
 
+@pytest.mark.slow
 def test_a_stop_cannot_be_swallowed(local, tmp_path):
     pace = Pace(tmp_path)
 

@@ -66,6 +66,7 @@ def test_one_rank_failing_ends_the_job_and_is_the_error(executor, tmp_path, acti
     wait_until(lambda: not is_alive(int(work.notes(tmp_path / "pid2")[0])))
 
 
+@pytest.mark.slow
 def test_leftovers_do_not_keep_the_node(executor, tmp_path):
     def untidy():
         import atexit
