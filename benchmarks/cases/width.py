@@ -137,7 +137,7 @@ def long_log(cluster, scale):
 
 
 def many_ranks(cluster, scale):
-    executor = jobkit.AutoExecutor("logs", cluster, tasks_per_node=6 if scale == 1 else 64)
+    executor = jobkit.AutoExecutor("logs", cluster, ntasks=6 if scale == 1 else 64)
     executor.update_parameters(slurm_additional_parameters={"overcommit": True})
     with measured("`submit` to `results`"):
         executor.submit(os.getpid).results()
