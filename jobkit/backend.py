@@ -114,6 +114,22 @@ class Backend(Protocol):
     def requeue(self, allocation: str, restart: Restart) -> None: ...
 
 
+class FolderBackend:
+    """The base of backends whose calls have no allocations, so that the folder says it all."""
+
+    def find(self, submission: Submission, part: Part) -> Part | None:
+        return None
+
+    def cancel(self, allocations: Sequence[str]) -> None:
+        """Whoever runs a call looks for the marker in the folder."""
+
+    def standing(self, allocation: str, restarts: int) -> Standing:
+        return Standing()
+
+    def requeue(self, allocation: str, restart: Restart) -> None:
+        """Whoever runs a call starts its next attempt too."""
+
+
 def backend_for(name: str, site: str) -> Backend:
     if site.startswith(POOL_SITE):
         from jobkit.groups.pool_backend import PoolBackend

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from jobkit.backend import Answer, Restart, Standing, Watched
+from jobkit.backend import Answer, FolderBackend, Watched
 from jobkit.errors import FailedSubmissionError, SchedulerError
 from jobkit.failures import what_happened
 from jobkit.placement.resources import Resources
@@ -19,7 +20,8 @@ from jobkit.tracker import final_state
 from jobkit.watcher import Followed, watcher
 
 
-class PoolBackend(NamedTuple):
+@dataclass(frozen=True)
+class PoolBackend(FolderBackend):
     site: str
     is_remote: bool
 
@@ -36,9 +38,6 @@ class PoolBackend(NamedTuple):
         Inbox(self._pool.submission).post(submission.id)
         return part._replace(job=submission.id, site=self.site)
 
-    def find(self, submission: Submission, part: Part) -> Part | None:
-        return None
-
     def poll(self, watched: Mapping[str, Watched], *, thorough: bool) -> dict[str, Answer]:
         """While the pool lives, the folder says all that there is to say of its tasks."""
         watcher.look([self._pool])
@@ -49,17 +48,8 @@ class PoolBackend(NamedTuple):
         state = "CANCELLED" if cause == Cause.COMPLETED else final_state(cause)
         return dict.fromkeys(watched, Answer(state, message=f"did not finish, because {ending}"))
 
-    def cancel(self, allocations: Sequence[str]) -> None:
-        """The pool looks for the marker in the folder."""
-
     def preempt(self, allocation: str) -> None:
         raise SchedulerError("a task in a pool cannot be preempted by itself")
-
-    def standing(self, allocation: str, restarts: int) -> Standing:
-        return Standing()
-
-    def requeue(self, allocation: str, restart: Restart) -> None:
-        """The pool runs a task again by itself."""
 
     def why_waiting(self, task: Submission) -> str:
         try:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from jobkit.backend import Answer, Restart, Standing, Watched
+from jobkit.backend import Answer, FolderBackend, Watched
 from jobkit.errors import SchedulerError
 from jobkit.local.backend import new_job_id
 from jobkit.local.tee import copying_output
@@ -19,10 +19,9 @@ from jobkit.worker.lease import Lease
 from jobkit.worker.runner import JOB_VARIABLE, announce
 
 
-class Debug(NamedTuple):
-    @property
-    def is_remote(self) -> bool:
-        return False
+@dataclass(frozen=True)
+class Debug(FolderBackend):
+    is_remote = False
 
     def script(self, submission: Submission, part: Part) -> str:
         return "# Debug jobs run in the process that asks for their results.\n"
@@ -30,23 +29,11 @@ class Debug(NamedTuple):
     def start(self, submission: Submission, part: Part, after: Sequence[str]) -> Part:
         return part._replace(job=new_job_id())
 
-    def find(self, submission: Submission, part: Part) -> Part | None:
-        return None
-
     def poll(self, watched: Mapping[str, Watched], *, thorough: bool) -> dict[str, Answer]:
         return dict.fromkeys(watched, Answer("PENDING", reason="NotAskedFor"))
 
-    def cancel(self, allocations: Sequence[str]) -> None:
-        """The marker in the folder is all that it takes."""
-
     def preempt(self, allocation: str) -> None:
         raise SchedulerError("a debug job cannot be preempted; rehearse with cluster='local'")
-
-    def standing(self, allocation: str, restarts: int) -> Standing:
-        return Standing()
-
-    def requeue(self, allocation: str, restart: Restart) -> None:
-        """`run_here` starts the next attempt at once."""
 
 
 def run_here(ledger: Ledger, call: int) -> BaseException | None:
