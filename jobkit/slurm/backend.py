@@ -22,6 +22,8 @@ from jobkit.store.submission import Submission
 _IDS_PER_COMMAND = 2000
 _MOST_DEPENDENCIES = 200  # any subset will do: they only delay the start
 _REQUEUE_PATIENCE_S = 300.0
+_MOVE_TRIES = 20
+_MOVED_OR_STARTED = re.compile("No error|Success|no longer pending|already (finished|completing)")
 
 
 class Slurm(NamedTuple):
@@ -104,12 +106,17 @@ class Slurm(NamedTuple):
 
     def move(self, job: str, partitions: str) -> None:
         """Have what is still pending of a job wait in other partitions."""
-        try:
-            self._scontrol("update", f"JobId={job}", f"Partition={partitions}")
-        except SchedulerError as error:
-            # Slurm lists the elements that have started, and moves the others.
-            if not re.search("no longer pending|already finished", str(error)):
-                raise
+        # Without accounting, 24.11 turns down one such update in three, at random.
+        for tries_left in reversed(range(_MOVE_TRIES)):
+            try:
+                self._scontrol("update", f"JobId={job}", f"Partition={partitions}")
+                return
+            except SchedulerError as error:
+                # It fails if any element has started, with a line for each outcome.
+                if all(map(_MOVED_OR_STARTED.search, str(error).splitlines())):
+                    return
+                if "temporarily unavailable" not in str(error) or not tries_left:
+                    raise
 
     def standing(self, allocation: str, restarts: int) -> Standing:
         return parse_standing(self._scontrol("--oneliner", "show", "job", allocation), restarts)

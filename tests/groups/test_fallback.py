@@ -6,6 +6,7 @@ import pytest
 
 import jobkit
 from jobkit import PlacementGroup
+from jobkit.errors import SchedulerError
 from jobkit.groups.fallback import Fallback
 from jobkit.slurm.backend import Slurm
 from jobkit.store.choices import read_failures
@@ -105,3 +106,20 @@ def test_waiting_for_another_job_is_no_reason_to_fall_back(cluster, executor, tm
     wait_until(lambda: asked.spy_return_list)
     (tmp_path / "go").touch()
     assert second.result(90).partition == "owned"
+
+
+def test_every_move_takes_effect_beside_a_running_element(cluster):
+    array = cluster.sbatch("sleep 300", "--partition=owned", "--exclusive", "--array=0-2")
+    cluster.wait_for_state(f"{array}_0", "RUNNING")
+    cluster.run("scontrol", "update", "PartitionName=shared", "State=DOWN")
+    for partition in ["shared", "owned"] * 15:
+        Slurm("", str(cluster.conf)).move(array, partition)
+        assert cluster.run("squeue", "-h", "-tPENDING", "-o%P") == partition
+
+
+@pytest.mark.parametrize("refusal", ["Resource temporarily unavailable", "Access denied"])
+def test_a_running_element_does_not_hide_a_refused_move(mocker, refusal):
+    error = SchedulerError(f"7_0: Job is no longer pending execution\n7_1-3: {refusal}")
+    mocker.patch.object(Slurm, "_scontrol", side_effect=error)
+    with pytest.raises(SchedulerError, match=refusal):
+        Slurm("", None).move("7", "shared")
