@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-import html
 import itertools
 import os
+import shlex
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from jobkit.local import inventory as local_inventory
-from jobkit.parameters import gpu_count
-from jobkit.placement import Failures, ImpossibleError, PlacementError, PlacementGroup, Plan, plan
+from jobkit.parameters import directives_of, gpu_count
+from jobkit.placement import (
+    Failures,
+    Health,
+    ImpossibleError,
+    PlacementError,
+    PlacementGroup,
+    Plan,
+    plan,
+)
 from jobkit.placement.plans import PlannedNode
 from jobkit.placement.resources import CPU, GPU, MEMORY
 from jobkit.slurm import components, inventory
 from jobkit.slurm.inventory import PARTITION_LABEL, Inventory
+from jobkit.slurm.script import options_by_component
 from jobkit.slurm.tier import Tier
 from jobkit.store.choices import Choice, read_failures
 from jobkit.units import MIB
@@ -27,28 +36,14 @@ class ClusterPlan(Plan):
     """A plan, with what the scheduler would be asked for it."""
 
     choice: Choice
+    request: str  # sbatch's arguments, with ` : ` between the components of a heterogeneous job
 
     def __hash__(self) -> int:
         return super().__hash__()
 
-    @property
-    def request(self) -> str:
-        """As sbatch's arguments, with ` : ` between the components of a heterogeneous job."""
-        return " : ".join(
-            " ".join(f"--{name}={value}" for name, value in options.items())
-            for options in self.choice.components
-        )
-
     def __repr__(self) -> str:
-        return f"{super().__repr__()}\n{self._request_line}".rstrip()
-
-    def _repr_html_(self) -> str:
-        return f"{super()._repr_html_()}<pre>{html.escape(self._request_line)}</pre>"
-
-    @property
-    def _request_line(self) -> str:
         kind = "heterogeneous job" if self.choice.components[1:] else "job"
-        return self.request and f"Slurm {kind}: {self.request}"
+        return super().__repr__() + (self.request and f"\nSlurm {kind}: {self.request}")
 
 
 def choose(parameters: Mapping[str, Any], backend: str, site: str, root: str) -> list[Choice]:
@@ -79,21 +74,49 @@ def plans(
     for tier in tiers:
         if has_planned and not tier.are_alternatives:
             break  # a wait is no reason to enter partitions that nobody named
-        tried: set[str] = set()
-        while True:
-            try:
-                placed = plan(
-                    group, [t for t in tier.node_types if t.name not in tried], health=health
-                )
-            except PlacementError as error:
-                refusals.append((tier, error))
-                break
-            choice = _choice_for(placed, tier, parameters)
-            yield _with_choice(placed, choice)
+        try:
+            yield from _plans_in(tier, group, health, parameters)
+        except PlacementError as error:
+            refusals.append((tier, error))
+        else:
             has_planned = True
-            tried.update(choice.node_types)
     if not has_planned:
         raise _explain(refusals if tiers[-1].are_alternatives else refusals[-1:], cluster, group)
+
+
+def _plans_in(
+    tier: Tier, group: PlacementGroup, health: Mapping[str, Health], parameters: Mapping[str, Any]
+) -> Iterator[ClusterPlan]:
+    """With none at all, this raises the first refusal."""
+    tried: set[str] = set()
+    refusals: list[PlacementError] = []
+    has_planned = False
+    while True:
+        try:
+            placed = plan(group, [t for t in tier.node_types if t.name not in tried], health=health)
+        except PlacementError as error:
+            refusals.append(error)
+            break
+        tried.update(node.node_type.name for node in placed.nodes)
+        try:
+            choice = _choice_for(placed, tier, parameters)
+        except ImpossibleError as error:  # Slurm would not take it, but may take another
+            refusals.append(error)
+            continue
+        tried.update(choice.node_types)
+        has_planned = True
+        yield _with_choice(placed, choice, _request(choice, parameters))
+    if not has_planned:
+        raise refusals[0]
+
+
+def _request(choice: Choice, parameters: Mapping[str, Any]) -> str:
+    return " : ".join(
+        shlex.join(
+            f"--{name}" if value is None else f"--{name}={value}" for name, value in own.items()
+        )
+        for own in options_by_component(directives_of(dict(parameters)), choice.components)
+    )
 
 
 def _plan_on_this_machine(group: PlacementGroup, parameters: Mapping[str, Any]) -> ClusterPlan:
@@ -102,11 +125,13 @@ def _plan_on_this_machine(group: PlacementGroup, parameters: Mapping[str, Any]) 
     except ImpossibleError as error:
         hint = "To rehearse with more than this machine has, set local_node_resources={'CPU': 16}."
         raise ImpossibleError(f"{error}\n{hint}") from None
-    return _with_choice(placed, Choice([], [], list(map(_stored, placed.nodes))))
+    return _with_choice(placed, Choice([], [], list(map(_stored, placed.nodes))), "")
 
 
-def _with_choice(placed: Plan, choice: Choice) -> ClusterPlan:
-    return ClusterPlan(**{f.name: getattr(placed, f.name) for f in fields(Plan)}, choice=choice)
+def _with_choice(placed: Plan, choice: Choice, request: str) -> ClusterPlan:
+    return ClusterPlan(
+        placed.group, placed.nodes, placed.node_types, placed.health, choice, request
+    )
 
 
 def _stored(node: PlannedNode) -> tuple[list[int], dict[str, float]]:
@@ -125,8 +150,9 @@ def _choice_for(placed: Plan, tier: Tier, parameters: Mapping[str, Any]) -> Choi
 def _tiers(cluster: Inventory, group: PlacementGroup, parameters: Mapping[str, Any]) -> list[Tier]:
     named = parameters.get("partition") or os.environ.get("SBATCH_PARTITION", "")
     priorities = parameters.get("partitions") or dict.fromkeys(filter(None, named.split(",")), 0)
-    for name in priorities.keys() - cluster.closed.keys():
-        raise ValueError(f"there is no partition {name!r}; there are {', '.join(cluster.closed)}")
+    if unknown := priorities.keys() - cluster.closed.keys():
+        known = ", ".join(cluster.closed)
+        raise ValueError(f"there is no partition {min(unknown)!r}; there are {known}")
     if priorities:
         return [
             Tier(cluster, [p for p in priorities if priorities[p] == level], group.selectors, level)
@@ -146,12 +172,9 @@ def _partitions_for_plain_job(parameters: Mapping[str, Any], site: str) -> Itera
         raise ValueError("start_within_min needs somewhere to fall back on; set partitions too")
     # Plain jobs are submitted in loops, which must not list the cluster each time.
     cluster = inventory.read(parameters, site, may_be_recent=True)
-    node = {
-        CPU: parameters.get("cpus_per_task", 1) * parameters.get("tasks_per_node", 1),
-        GPU: gpu_count(dict(parameters)),
-        MEMORY: parameters.get("mem", 0) * MIB,
-    }
-    group = PlacementGroup([node] * parameters["nodes"], "STRICT_SPREAD")
+    group = PlacementGroup(
+        [_node_of_plain_job(parameters, cluster)] * parameters["nodes"], "STRICT_SPREAD"
+    )
     refusals: list[tuple[Tier, PlacementError]] = []
     has_chosen = False
     for tier in _tiers(cluster, group, parameters):
@@ -159,7 +182,7 @@ def _partitions_for_plain_job(parameters: Mapping[str, Any], site: str) -> Itera
         for name in tier.partitions:
             alone = Tier(cluster, [name], ())
             try:
-                plan(group, alone.node_types)
+                components.divide(plan(group, alone.node_types), alone)
             except PlacementError as error:
                 refusals.append((alone, error))
             else:
@@ -173,6 +196,25 @@ def _partitions_for_plain_job(parameters: Mapping[str, Any], site: str) -> Itera
         raise _explain(refusals, cluster, group)
 
 
+def _node_of_plain_job(parameters: Mapping[str, Any], cluster: Inventory) -> dict[str, float]:
+    """The least that each of its nodes must have."""
+    ranks = parameters.get(
+        "tasks_per_node", parameters.get("ntasks", 1) // parameters["nodes"] or 1
+    )
+    gpus = gpu_count(dict(parameters))
+    cpus = parameters.get("cpus_per_gpu", 0) * gpus or parameters.get("cpus_per_task", 1) * ranks
+    megabytes = (
+        parameters.get("mem", 0)
+        or parameters.get("mem_per_cpu", 0) * cpus
+        or parameters.get("mem_per_gpu", 0) * gpus
+    )
+    # A name that no node has, such as `none`, is for Slurm to judge.
+    known = {name for node in cluster.nodes for name in node.resources.units}
+    generic, _ = inventory.generic_resources(parameters.get("gres", ""))
+    amounts = {CPU: cpus, GPU: gpus, MEMORY: megabytes * MIB}
+    return amounts | {name: n for name, n in generic.items() if name in known - amounts.keys()}
+
+
 def _explain(
     refusals: list[tuple[Tier, PlacementError]], cluster: Inventory, group: PlacementGroup
 ) -> PlacementError:
@@ -181,7 +223,7 @@ def _explain(
         f"Partition {name} is left out: {why}." for name, why in cluster.closed.items() if why
     ]
     if left_out := sum(not node.is_usable for node in cluster.nodes):
-        reasons = "down, excluded, short of mem_gb or against the constraint"
+        reasons = "down, excluded, short of mem_gb, or against the constraint or GPU type"
         lines.append(f"Nodes left out as {reasons}: {left_out}.")
     label = group.topology_label
     if label not in {None, PARTITION_LABEL, *(key for n in cluster.nodes for key in n.labels)}:

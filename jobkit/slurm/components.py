@@ -28,12 +28,13 @@ class Component(NamedTuple):
 
     def hosts(self, tier: Tier, partition: str) -> set[str]:
         """The machines in a partition that would do."""
+        limits = tier.inventory.limits[partition]
         return {
             node.name
             for node in tier.inventory.nodes
             if node.is_usable
             and partition in node.partitions
-            and self.shape.fits_in(node.resources)
+            and self.shape.fits_in(limits.usable_part_of(node.resources))
             and self.selector.matches(labels_of(node, partition))
         }
 
@@ -43,7 +44,11 @@ class Component(NamedTuple):
         # none for the next component, even on an idle cluster.
         may_widen = tier.are_alternatives and self.is_whole_job
         others = [p for p in tier.partitions if may_widen and p != self.partition]
-        return [self.partition, *(p for p in others if len(self.hosts(tier, p)) >= len(self.nodes))]
+        return [self.partition, *(p for p in others if self.could_start_in(tier, p))]
+
+    def could_start_in(self, tier: Tier, partition: str) -> bool:
+        is_refused = tier.inventory.limits[partition].refusal_of(len(self.nodes))
+        return not is_refused and len(self.hosts(tier, partition)) >= len(self.nodes)
 
     def all_hosts(self, tier: Tier) -> set[str]:
         return {host for name in self.partitions(tier) for host in self.hosts(tier, name)}
@@ -59,6 +64,12 @@ def divide(plan: Plan, tier: Tier) -> list[Component]:
     components = [Component(tuple(nodes), *key) for key, nodes in alike.items()]
     if padded := _padded(components, tier):
         return [padded]
+    for each in components:
+        if refusal := tier.inventory.limits[each.partition].refusal_of(len(each.nodes)):
+            raise ImpossibleError(
+                f"This group needs {len(each.nodes)} x {each.shape}, "
+                f"and partition {each.partition} has {refusal}."
+            )
     if len(components) > _MOST_COMPONENTS:
         raise ImpossibleError(
             f"This group needs {len(components)} different shapes of node, and a Slurm job can "
@@ -87,7 +98,7 @@ def _padded(components: list[Component], tier: Tier) -> Component | None:
         if units * len(nodes) - asked[name] > allowance:
             return None
     padded = first._replace(nodes=nodes, shape=Resources(most), is_whole_job=True)
-    return padded if len(padded.hosts(tier, padded.partition)) >= len(nodes) else None
+    return padded if padded.could_start_in(tier, padded.partition) else None
 
 
 def options(
@@ -123,12 +134,22 @@ def options(
         "nodes": str(len(component.nodes)),
         "ntasks-per-node": "1",
         "cpus-per-task": str(amounts[CPU]),
-        "mem": f"{math.ceil(amounts[MEMORY] / MIB)}MB" if MEMORY in amounts else "",
+        "mem": _memory(component, everyone, tier),
         "gres": ",".join(gres),
         "constraint": "&".join(features),
         "exclude": ",".join(filter(None, [parameters.get("exclude"), *unwanted])),
     }
     return {name: value for name, value in asked.items() if value}
+
+
+def _memory(component: Component, everyone: list[Component], tier: Tier) -> str:
+    if MEMORY in component.shape.units:
+        return f"{math.ceil(component.shape.amount(MEMORY) / MIB)}MB"
+    if not any(MEMORY in other.shape.units for other in everyone):
+        return ""
+    # Left unsaid, it would be that of the component before, and not the site's default.
+    limits = tier.inventory.limits[component.partition]
+    return f"{limits.default_megabytes(int(component.shape.amount(CPU)))}MB"
 
 
 def _features(required: list[Condition], parameters: Mapping[str, Any]) -> list[str]:

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import fnmatch
 import functools
-import grp
-import math
 import os
-import pwd
 import re
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from jobkit.placement.resources import CPU, GPU, MEMORY, Resources
-from jobkit.slurm import commands, hostlist
-from jobkit.units import MIB, parse_minutes
+from jobkit.placement.resources import CPU, GPU, MEMORY, ONE, Resources
+from jobkit.slurm import commands, hostlist, listings
+from jobkit.slurm.access import User, this_user, why_closed
+from jobkit.slurm.limits import Limits
+from jobkit.slurm.listings import Fields, listed, number
+from jobkit.units import MIB
 
 GPU_LABEL, PARTITION_LABEL = "gpu", "partition"
-_OUT_OF_SERVICE = re.compile(r"\b(DOWN|DRAIN\w*|FAIL\w*|FUTURE|INVALID_REG|NOT_RESPONDING)\b|\*")
+# Before 21.08, the marks * (not responding) and ~ # % (powered down, or changing) stood for words.
+_OUT_OF_SERVICE = re.compile(r"\b(DOWN|DRAIN\w*|FAIL\w*|FUTURE|INVALID_REG)\b")
+_NOT_RESPONDING = re.compile(r"NOT_RESPONDING|\*")
+_SAVING_POWER = re.compile(r"POWER|[~#%]")
 _RECENT_S = 10
-
-Fields = dict[str, str]
 
 
 class Node(NamedTuple):
@@ -33,79 +34,105 @@ class Node(NamedTuple):
     is_usable: bool
 
 
-class User(NamedTuple):
-    groups: set[str]
-    account: str  # empty where it is not known
-    is_root: bool
-
-
 class Inventory(NamedTuple):
     nodes: list[Node]
     closed: dict[str, str]  # for every partition, why this job cannot use it; empty if it can
+    limits: dict[str, Limits]
     default: str
 
 
 def read(parameters: Mapping[str, Any], site: str, *, may_be_recent: bool = False) -> Inventory:
-    conf, now = os.environ.get("SLURM_CONF"), time.monotonic()
-    nodes, partitions = _listings(site, conf, now // _RECENT_S if may_be_recent else -now)
-    account = parameters.get("account") or os.environ.get("SBATCH_ACCOUNT", "")
-    if not account and re.search(r"\b(AllowAccounts=(?!ALL\b)|DenyAccounts=)", partitions):
-        account = _default_account(conf)
-    groups = {group.gr_name for group in map(_group, {os.getgid(), *os.getgroups()}) if group}
-    return parse(nodes, partitions, parameters, User(groups, account, os.getuid() == 0))
+    conf = os.environ.get("SLURM_CONF")
+    if not may_be_recent:
+        _listings.cache_clear()
+    nodes, partitions, config = _listings(site, conf, time.monotonic() // _RECENT_S)
+    user = this_user(parameters, partitions, listings.settings(config), conf)
+    return parse(nodes, partitions, parameters, user, config)
 
 
 @functools.lru_cache(maxsize=1)
-def _listings(site: str, conf: str | None, _moment: float) -> list[str]:
+def _listings(site: str, conf: str | None, _period: float) -> list[str]:
     words = ["scontrol", *([f"--clusters={site}"] if site else []), "--all", "--oneliner", "show"]
-    return [commands.check([*words, what], conf) for what in ("node", "partition")]
+    return [commands.check([*words, what], conf) for what in ("node", "partition", "config")]
 
 
-def parse(nodes: str, partitions: str, parameters: Mapping[str, Any], user: User) -> Inventory:
-    by_name = {fields["PartitionName"]: fields for fields in _records(partitions, "PartitionName")}
-    avoided = parameters.get("exclude", "")
-    excluded = set() if "/" in avoided else set(hostlist.expand(avoided))
+def parse(
+    nodes: str, partitions: str, parameters: Mapping[str, Any], user: User, config: str = ""
+) -> Inventory:
+    by_name = {one["PartitionName"]: one for one in listings.records(partitions, "PartitionName")}
+    settings, wishes = listings.settings(config), _Wishes.of(parameters)
     return Inventory(
-        [_node(fields, parameters, excluded) for fields in _records(nodes, "NodeName")],
-        {name: _why_closed(fields, parameters, user) for name, fields in by_name.items()},
+        [_node(fields, parameters, wishes) for fields in listings.records(nodes, "NodeName")],
+        {name: why_closed(fields, parameters, user) for name, fields in by_name.items()},
+        {name: Limits.of(fields, settings) for name, fields in by_name.items()},
         next((name for name, fields in by_name.items() if fields.get("Default") == "YES"), ""),
     )
 
 
-def _records(text: str, first_key: str) -> list[Fields]:
-    lines = (line for line in text.splitlines() if line.startswith(f"{first_key}="))
-    # Reversed so that the first of a key stands: the free text at the end may imitate any.
-    return [dict(reversed(re.findall(r"(?:^| )(\w+)=(\S*)", line))) for line in lines]
+class _Wishes(NamedTuple):
+    """What a job's parameters say of which nodes will do."""
+
+    excluded: set[str]
+    only: set[str]  # empty for any
+    gpu_types: set[str]
+    constraint: str
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> _Wishes:
+        # A list with a slash in it is the name of a file, which is left to Slurm.
+        excluded, named = (
+            set() if "/" in hosts else set(hostlist.expand(hosts))
+            for hosts in (parameters.get("exclude", ""), parameters.get("nodelist", ""))
+        )
+        gpus = f"{parameters.get('gpus_per_node', 0)},{parameters.get('gpus_per_task', 0)}"
+        gres = [parameters.get("gres", ""), *(f"gpu:{each}" for each in gpus.split(","))]
+        return cls(
+            excluded,
+            named if len(named) >= parameters.get("nodes", 1) else set(),
+            generic_resources(",".join(gres))[1],
+            parameters.get("constraint", ""),
+        )
+
+    def allow(self, name: str, gpu_types: set[str], features: list[str]) -> bool:
+        return (
+            name not in self.excluded
+            and (name in self.only or not self.only)
+            and self.gpu_types <= gpu_types
+            and _may_satisfy(self.constraint, features)
+        )
 
 
-def _listed(fields: Fields, key: str) -> list[str]:
-    text = fields.get(key, "(null)")
-    return [] if text == "(null)" else text.split(",")
-
-
-def _node(fields: Fields, parameters: Mapping[str, Any], excluded: set[str]) -> Node:
-    name, features = fields["NodeName"], _listed(fields, "AvailableFeatures")
-    generic, gpu_types = _generic_resources(fields.get("Gres", ""))
-    megabytes = int(fields["RealMemory"]) - int(fields.get("MemSpecLimit", 0))
-    amounts = {CPU: int(fields.get("CPUEfctv") or fields["CPUTot"]), MEMORY: megabytes * MIB}
+def _node(fields: Fields, parameters: Mapping[str, Any], wishes: _Wishes) -> Node:
+    name, features = fields["NodeName"], listed(fields, "AvailableFeatures")
+    amounts, gpu_types = generic_resources(fields.get("Gres", ""))
+    # Before 22.05 there is no CPUEfctv, which leaves out the cores kept for the system.
+    kept_cpus = number(fields, "CoreSpecCount") * number(fields, "ThreadsPerCore")
+    cpus = number(fields, "CPUEfctv") or number(fields, "CPUTot") - kept_cpus
+    memory = (number(fields, "RealMemory") - number(fields, "MemSpecLimit")) * MIB
+    amounts = {CPU: cpus, MEMORY: memory} | amounts
     labels = dict.fromkeys(features, "true")
     if len(gpu_types) == 1:
-        labels[GPU_LABEL] = gpu_types.pop()
+        (labels[GPU_LABEL],) = gpu_types
     for label, pattern in parameters.get("feature_labels", {}).items():
         if matching := fnmatch.filter(features, pattern):
             labels[label] = matching[0]
     is_usable = (
-        not _OUT_OF_SERVICE.search(fields["State"])
-        and name not in excluded
-        and _may_satisfy(parameters.get("constraint", ""), features)
+        _is_in_service(fields["State"])
+        and wishes.allow(name, gpu_types, features)
         # A plain job's memory is in its shape, but that of a group's executor is in no bundle.
-        and ("group" not in parameters or parameters.get("mem", 0) <= megabytes)
+        and ("group" not in parameters or parameters.get("mem", 0) * MIB <= memory)
     )
-    resources = Resources.parse(amounts | generic)
-    return Node(name, resources, labels, features, _listed(fields, "Partitions"), is_usable)
+    resources = Resources({kind: amount * ONE for kind, amount in amounts.items()})
+    return Node(name, resources, labels, features, listed(fields, "Partitions"), is_usable)
 
 
-def _generic_resources(gres: str) -> tuple[dict[str, int], set[str]]:
+def _is_in_service(state: str) -> bool:
+    # A node that is switched off does not respond either, but Slurm starts it for a job.
+    is_lost = _NOT_RESPONDING.search(state) and not _SAVING_POWER.search(state)
+    return not (is_lost or _OUT_OF_SERVICE.search(state))
+
+
+def generic_resources(gres: str) -> tuple[dict[str, int], set[str]]:
     """The amounts and the GPU types in the likes of `gpu:a100:2(S:0,1),nvme:4K`."""
     amounts: dict[str, int] = {}
     gpu_types = set()
@@ -126,39 +153,3 @@ def _may_satisfy(constraint: str, features: list[str]) -> bool:
         return True
     wanted = [feature in features for feature in re.split("[&,|]", constraint)]
     return any(wanted) if "|" in constraint else all(wanted)
-
-
-def _why_closed(fields: Fields, parameters: Mapping[str, Any], user: User) -> str:
-    limit = fields.get("MaxTime", "UNLIMITED")
-    if fields.get("State", "UP") != "UP":
-        return f"its state is {fields['State']}"
-    if parameters.get("time", 0) > (parse_minutes(limit) or math.inf):
-        return f"its time limit is {limit}"
-    if fields.get("RootOnly") == "YES" and not user.is_root:
-        return "it is for root only"
-    reservation = parameters.get("additional_parameters", {}).get("reservation")
-    if fields.get("ReqResv") == "YES" and not (reservation or "SBATCH_RESERVATION" in os.environ):
-        return "it needs a reservation"
-    own = {"Groups": user.groups, "Accounts": {user.account}, "Qos": {parameters.get("qos", "")}}
-    for kind, names in own.items():
-        allowed, denied = fields.get(f"Allow{kind}", "ALL"), _listed(fields, f"Deny{kind}")
-        if names != {""} and allowed != "ALL" and names.isdisjoint(allowed.split(",")):
-            return f"it has Allow{kind}={allowed}"
-        if names.intersection(denied):
-            return f"it has Deny{kind}={','.join(denied)}"
-    return ""
-
-
-@functools.cache
-def _default_account(conf: str | None) -> str:
-    user = pwd.getpwuid(os.getuid()).pw_name
-    words = ["sacctmgr", "--noheader", "--parsable2", "show", "user", user, "format=DefaultAccount"]
-    status, out, _ = commands.run(words, conf)
-    return "" if status else out.strip()
-
-
-def _group(number: int) -> grp.struct_group | None:
-    try:
-        return grp.getgrgid(number)
-    except KeyError:
-        return None

@@ -32,14 +32,12 @@ def render(submission: Submission, part: Part) -> Script:
     first, *others = (
         choices_in(parameters)[part.choice].components if "choices" in parameters else [{}]
     )
-    options = _options(submission, part, parameters)
-    shared = {name: value for name, value in options.items() if name not in _FIRST_COMPONENT_ONLY}
-    options |= first
+    options, *later = options_by_component(_options(submission, part, parameters), [first, *others])
     inline = {name: value for name, value in options.items() if _fits_a_directive(value)}
     lines = [
         "#!/bin/bash",
         *(_directive(name, value) for name, value in inline.items()),
-        *(line for component in others for line in _component(shared | component)),
+        *(line for component in later for line in _component(component)),
         "",
         "jobkit_restarts=${SLURM_RESTART_COUNT:-0}",
         # One element's raw id equals the array's, and requeueing that id restarts every element.
@@ -56,6 +54,12 @@ def render(submission: Submission, part: Part) -> Script:
     ]
     arguments = [f"--{name}={value}" for name, value in options.items() if name not in inline]
     return Script("\n".join(lines), options, arguments)
+
+
+def options_by_component(options: Options, components: list[dict[str, str]]) -> list[Options]:
+    """The job's own options, with each component's on top."""
+    shared = {name: value for name, value in options.items() if name not in _FIRST_COMPONENT_ONLY}
+    return [options | components[0], *(shared | component for component in components[1:])]
 
 
 def _options(submission: Submission, part: Part, parameters: dict[str, Any]) -> Options:

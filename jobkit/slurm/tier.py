@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -29,16 +30,25 @@ class Tier:
         self.are_alternatives = are_alternatives
         self.hosts: dict[str, list[Node]] = defaultdict(list)  # by node type
         distinct = set(selectors)
+
+        def appeal(node: Node, partition: str) -> tuple[int, bool]:
+            matches = sum(each.matches(labels_of(node, partition)) for each in distinct)
+            return matches, not inventory.limits[partition].most_per_node
+
         for node in inventory.nodes:
             own = [name for name in self.partitions if name in node.partitions]
             if own and node.is_usable:
                 # A node in several partitions must count once: under the one that is most wanted.
-                best = max(own, key=lambda p: sum(s.matches(labels_of(node, p)) for s in distinct))
-                self.hosts[_type_name(node, best)].append(node)
-        self.node_types = [
-            NodeType(name, n.resources, labels_of(n, name.split("/")[0]), len(others) + 1, priority)
-            for name, (n, *others) in self.hosts.items()
-        ]
+                best = max(own, key=functools.partial(appeal, node))
+                usable = inventory.limits[best].usable_part_of(node.resources)
+                offered = node._replace(resources=usable)
+                self.hosts[_type_name(offered, best)].append(offered)
+        self.node_types = [self._node_type(name, priority) for name in self.hosts]
+
+    def _node_type(self, name: str, priority: int) -> NodeType:
+        partition, hosts = name.partition("/")[0], self.hosts[name]
+        count = min(len(hosts), self.inventory.limits[partition].most_nodes)
+        return NodeType(name, hosts[0].resources, labels_of(hosts[0], partition), count, priority)
 
     def types_of(self, hosts: set[str]) -> list[str]:
         return [name for name, nodes in self.hosts.items() if any(n.name in hosts for n in nodes)]

@@ -205,3 +205,11 @@ def test_the_learner_and_actors_example(slurm, tmp_path):
     assert "Slurm heterogeneous job" in output
     assert "Learned 3.0" in output
     wait_until(lambda: str(tmp_path) not in slurm.run("squeue", "-h", "-o%Z"))
+
+
+def test_a_component_does_not_inherit_the_memory_of_another(on_slurm):
+    group = PlacementGroup([{"GPU": 1, "memory": "20G"}, {"CPU": 2}], "STRICT_SPREAD")
+    job = on_slurm.submit_group(group, [seat] * 2)
+    asked = os.popen(f"squeue -h -tall -o%m -j {job.job_id}").read().split()
+    assert sorted(asked) == ["2000M", "20G"]
+    assert [each.bundle for each in job.results(90)] == [0, 1]

@@ -1,6 +1,7 @@
 """From what scontrol prints to what sbatch is asked."""
 
 import pickle
+import shlex
 import time
 
 import pytest
@@ -12,6 +13,7 @@ from jobkit.placement import ImpossibleError
 from jobkit.slurm import inventory
 from jobkit.store import choices
 from jobkit.units import MIB
+from tests.waiting import wait_until
 
 CPU = {"CPU": 1}
 NODES = """\
@@ -29,13 +31,14 @@ PartitionName=b State=UP
 PartitionName=big State=UP
 PartitionName=huge State=UP
 """
+CONFIG = "DefMemPerCPU            = 500\nSLURM_VERSION           = 24.11.5\n"
 USER = inventory.User({"lab"}, "vision", is_root=False)
 
 
 @pytest.fixture
 def executor(folder, mocker, monkeypatch):
     monkeypatch.delenv("SBATCH_PARTITION", raising=False)
-    mocker.patch.object(inventory, "_listings", return_value=[NODES, PARTITIONS])
+    mocker.patch.object(inventory, "_listings", return_value=[NODES, PARTITIONS, CONFIG])
     return jobkit.AutoExecutor(folder, "slurm", feature_labels={"rack": "rack*"})
 
 
@@ -139,7 +142,7 @@ def test_the_users_own_constraint_and_exclusions_hold(executor):
     choosy = executor.options(constraint="rack2", exclude="g1")
     plan = choosy.plan(PlacementGroup([CPU], label_selectors=[{"old": "true"}]))
     assert [node_type.labels["gpu"] for node_type in plan.node_types] == ["v100"]
-    assert "--constraint" not in plan.request
+    assert "--constraint=rack2" in plan.request.split()
     assert "--exclude=g1,c1,c2" in plan.request
 
 
@@ -229,3 +232,103 @@ def test_slips_are_explained(executor):
         PlacementGroup([{"mem": "1G"}])
     with pytest.raises(ImpossibleError, match=r"feature_labels=\{'row': 'row\*'\}"):
         request(executor, [CPU], topology={"row": "STRICT_PACK"})
+
+
+def test_the_request_says_what_the_script_asks_for(executor):
+    sized = executor.options(mem_gb=4, timeout_min=30, mail_user="me", comment="two words")
+    plan = sized.plan(PlacementGroup([{"CPU": 8}, CPU], "STRICT_SPREAD"))
+    first, second = (set(shlex.split(own)) for own in plan.request.split(" : "))
+    assert first & second >= {"--mem=4GB", "--time=30", "--comment=two words"}
+    assert first - second == {"--cpus-per-task=8", "--mail-user=me"}
+    assert plan._repr_html_().count("--mail-user=me") == 1
+
+
+def with_limits(limits, *partitions):
+    lines = [
+        f"{line} {limits}" if line.split()[0].partition("=")[2] in partitions else line
+        for line in PARTITIONS.splitlines()
+    ]
+    inventory._listings.return_value = [NODES, "\n".join(lines), CONFIG]
+
+
+@pytest.mark.parametrize(
+    ("limits", "parameters"),
+    [
+        ("MaxNodes=1", {"nodes": 2}),
+        ("MinNodes=2", {}),
+        ("MaxCPUsPerNode=2", {"cpus_per_task": 3}),
+        ("MaxCPUsPerNode=2", {"ntasks": 3}),
+        ("MaxMemPerNode=2000", {"mem": 2001}),
+        ("MaxMemPerNode=2000", {"mem_per_cpu": 1001, "cpus_per_task": 2}),
+    ],
+)
+def test_a_plain_job_is_never_left_where_a_limit_forbids_it(executor, limits, parameters):
+    tiers = executor.options(partitions={"main": 1, "big": 0}, **parameters)
+    assert partitions_in_turn(tiers) == ["main", "big"]
+    with_limits(limits, "big")
+    assert partitions_in_turn(tiers) == ["main"]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "able"),
+    [
+        ({"gres": "nvme:5"}, ["big"]),
+        ({"gres": "none"}, ["big", "a"]),
+        ({"nodelist": "g1"}, ["big"]),
+        ({"gpus_per_node": "v100:1"}, ["big"]),
+    ],
+)
+def test_a_plain_job_falls_back_only_on_nodes_that_suit_it(executor, parameters, able):
+    assert partitions_in_turn(executor.options(partitions={"big": 1, "a": 0}, **parameters)) == able
+
+
+@pytest.mark.parametrize("asked", [{"gpus_per_node": "h100:1"}, {"gres": "gpu:h100:1"}])
+def test_the_type_of_a_plain_jobs_gpu_counts(executor, asked):
+    with pytest.raises(ImpossibleError, match="GPU type"):
+        partitions_in_turn(executor.options(partitions={"big": 0}, **asked))
+
+
+def test_a_group_keeps_within_its_partitions_limits(executor):
+    big = executor.options(partition="big")
+    with_limits("MaxCPUsPerNode=4", "big")
+    assert request(big, [{"CPU": 4}] * 2)[0]["nodes"] == "2"
+    with_limits("MaxNodes=1", "big")
+    with pytest.raises(ImpossibleError, match="partition big has MaxNodes=1"):
+        request(big, [CPU] * 2, "STRICT_SPREAD")
+    both = executor.options(partition="main,big")
+    assert request(both, [{"GPU": 1}] * 2, "STRICT_SPREAD")[0]["partition"] == "main"
+
+
+@pytest.mark.parametrize(("limits", "memory"), [("", "1000MB"), ("DefMemPerNode=700", "700MB")])
+def test_a_node_whose_bundles_name_no_memory_gets_the_sites_default(executor, limits, memory):
+    with_limits(limits, "main")
+    components = request(executor, [{"GPU": 1, "memory": "60G"}, {"CPU": 2}], "STRICT_SPREAD")
+    assert [component["mem"] for component in components] == ["61440MB", memory]
+
+
+@pytest.mark.parametrize(
+    ("state", "is_usable"),
+    [
+        ("IDLE*", False),
+        ("IDLE+NOT_RESPONDING", False),
+        ("DOWN+CLOUD+POWERED_DOWN", False),
+        ("IDLE~", True),
+        ("ALLOCATED#", True),
+        ("ALLOCATED+CLOUD+NOT_RESPONDING+POWERING_UP", True),
+    ],
+)
+def test_the_states_of_old_and_new_slurm(state, is_usable):
+    listing = f"NodeName=n CPUTot=8 CoreSpecCount=1 ThreadsPerCore=2 RealMemory=9 State={state}"
+    (node,) = inventory.parse(listing, "", {}, USER).nodes
+    assert (node.is_usable, node.resources.amount("CPU")) == (is_usable, 6)
+
+
+def test_a_partition_is_open_to_a_child_account_exactly_where_slurm_says_so(own_slurm):
+    cluster = own_slurm("AccountingStorageEnforce=associations", "EnforcePartLimits=ALL")
+    for words in ("account lab", "account team parent=lab", "user root account=team"):
+        cluster.run("sacctmgr", "-i", "add", *words.split())
+    trial = ("sbatch", "--test-only", "--account=team", "--wrap=true")
+    wait_until(lambda: cluster.attempt(*trial).returncode == 0)
+    cluster.run("scontrol", "update", "PartitionName=main", "AllowAccounts=lab")
+    is_refused = cluster.attempt(*trial).returncode != 0
+    assert bool(inventory.read({"account": "team"}, "").closed["main"]) == is_refused
