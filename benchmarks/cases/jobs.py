@@ -2,13 +2,13 @@
 
 import contextlib
 import importlib
-import json
 import os
 import random
 import signal
-import sys
 import time
 from pathlib import Path
+
+import measuring
 
 
 def _executor(library, cluster, **parameters):
@@ -60,9 +60,8 @@ def shared_payload(library, way):
     else:
         executor.map_array(lambda shared, i: shared[i], [data] * 1000, range(1000))
     seconds = time.perf_counter() - began
-    sizes = {
-        s.st_ino: s.st_size for p in Path("logs").rglob("*") if p.is_file() for s in [p.stat()]
-    }
+    files = [path.stat() for path in Path("logs").rglob("*") if path.is_file()]
+    sizes = {file.st_ino: file.st_size for file in files}  # hard links count once
     return {"seconds": seconds, "bytes": sum(sizes.values()), "files": len(sizes)}
 
 
@@ -89,4 +88,4 @@ def array(library, cluster, count, parameters):
 
 
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))
+    measuring.run_case(globals())

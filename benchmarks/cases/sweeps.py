@@ -1,15 +1,13 @@
 """One sample of a large sweep, for jobkit or a peer."""
 
 import contextlib
-import json
-import os
 import random
-import resource
-import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+import measuring
 
 
 def _trivial(x):
@@ -21,8 +19,8 @@ def _jobkit(cluster, count):
 
     executor = jobkit.AutoExecutor("logs", cluster=cluster)
     began = time.perf_counter()
-    values = executor.map_array(_trivial, range(count), workers=1, cpus_per_task=2).results()
-    return began, values
+    sweep = executor.map_array(_trivial, range(count), workers=1, cpus_per_task=2)
+    return began, sweep.results()
 
 
 def _process_pool(_cluster, count):
@@ -66,11 +64,20 @@ def trivial_calls(library, cluster, count):
     began, values = globals()[f"_{library}"](cluster, count)
     seconds = time.perf_counter() - began
     assert values == list(range(count))
-    return {
-        "seconds": seconds,
-        "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
-        "files": sum(path.is_file() for path in Path("logs").rglob("*")),
-    }
+    files = sum(path.is_file() for path in Path("logs").rglob("*"))
+    measuring.report({"seconds": seconds, "memory": measuring.peak_memory(), "files": files})
+    if library == "jobkit":
+        _display()
+
+
+def _display():
+    import jobkit
+
+    (sweep,) = jobkit.open("logs").sweeps()
+    began = time.perf_counter()
+    characters = len(sweep._repr_html_())
+    seconds = time.perf_counter() - began
+    measuring.report({"display seconds": seconds, "display characters": characters})
 
 
 def makespan(workers):
@@ -87,36 +94,30 @@ def makespan(workers):
     return {"ratio": (max(ends) - min(starts)) / (sum(lengths) / 8)}
 
 
-def reopen():
+def reopen(count):
     import jobkit
 
     executor = jobkit.LocalExecutor("logs").options(workers=1, cpus_per_task=2)
-    name = executor.map_array(_trivial, range(100_000)).wait().name
-    script = f"import jobkit; assert jobkit.open('logs')[{name!r}].counts()['COMPLETED'] == 100_000"
+    name = executor.map_array(_trivial, range(count)).wait().name
+    script = f"import jobkit; assert jobkit.open('logs')[{name!r}].counts()['COMPLETED'] == {count}"
     began = time.perf_counter()
     subprocess.run([sys.executable, "-c", script], check=True)
     return {"seconds": time.perf_counter() - began}
 
 
-def queries_while_waiting():
+def queries_while_waiting(minute_s):
     import sitecustomize
 
     import jobkit
 
     executor = jobkit.SlurmExecutor("logs").options(additional_parameters={"hold": True})
     sweep = executor.map_array(_trivial, range(10_000))
-    time.sleep(60)
-    before = dict(sitecustomize.counts)
-    try:
-        sweep.wait(timeout=120)
-    except TimeoutError:
-        return {name: (count - before[name]) / 2 for name, count in sitecustomize.counts.items()}
+    for _minute in range(2):
+        before = dict(sitecustomize.counts)
+        with contextlib.suppress(TimeoutError):
+            sweep.wait(minute_s)
+    return {name: count - before[name] for name, count in sitecustomize.counts.items()}
 
 
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))), flush=True)
-    # The peers' own shutdown is not what is measured, and takes a while.
-    for child in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split():
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(int(child), signal.SIGTERM)
-    os._exit(0)
+    measuring.run_case(globals())

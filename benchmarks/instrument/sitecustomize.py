@@ -8,10 +8,13 @@ import sys
 import time
 
 counts = {"file operations": 0, "Slurm commands": 0}
-_FOLDER = os.environ["BENCHMARK_FOLDER"]
+_FOLDER = os.environ["BENCHMARK_HOME"] + "/logs"
 _DELAY_S = float(os.environ["BENCHMARK_DELAY_S"])
-_FILE_EVENTS = {"os.listdir", "os.scandir", "os.mkdir", "os.rename", "os.link", "os.remove"}
-_SLURM = {"sbatch", "sacct", "squeue", "scancel", "scontrol"}
+_FILE_EVENTS = {
+    *("os.listdir", "os.scandir", "os.mkdir", "os.rmdir", "os.rename", "os.link", "os.remove"),
+    *("os.chmod", "os.truncate", "os.utime"),
+}
+_SLURM = {"sbatch", "sacct", "sacctmgr", "squeue", "scancel", "scontrol", "sinfo"}
 _just_opened = None
 
 
@@ -36,10 +39,14 @@ def _audit(event, arguments):
         counts["Slurm commands"] += 1
 
 
-def _stat(path, *, _original=os.stat, **options):  # which raises no audit event
-    _charge(path)
-    return _original(path, **options)
+def _charging(function):
+    def charged(path, *arguments, **options):
+        _charge(path)
+        return function(path, *arguments, **options)
+
+    return staticmethod(charged)  # Python 3.10's pathlib keeps these functions in a class
 
 
 sys.addaudithook(_audit)
-os.stat = _stat
+# These raise no audit event.
+os.stat, os.lstat, os.access = map(_charging, (os.stat, os.lstat, os.access))

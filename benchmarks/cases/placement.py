@@ -1,16 +1,5 @@
-"""Planning speed beside Ray's autoscaler, packing quality, and dispatch beside random choice.
+"""Planning, beside Ray's autoscaler and known optima. Times are CPU time."""
 
-    python benchmarks/placement.py speed            # needs ray
-    python benchmarks/placement.py quality FILE
-    python benchmarks/placement.py dispatch
-
-FILE is JSON: {"instances": [{"name", "optimum", "capacity": [...], "items": [[...], ...]}]}.
-Times are CPU time, and jobkit's include validating the bundles.
-"""
-
-from __future__ import annotations
-
-import argparse
 import json
 import logging
 import time
@@ -18,6 +7,8 @@ from collections import Counter
 from pathlib import Path
 from random import Random
 from statistics import mean
+
+import measuring
 
 from jobkit.placement import NodeType, PlacementGroup, Resources, plan
 from jobkit.placement.dispatch import Dispatcher, Target
@@ -33,7 +24,7 @@ NODE_TYPES: dict[str, Bundle] = {
 }
 
 
-def random_bundles(count: int, shape_count: int, random: Random) -> list[Bundle]:
+def _random_bundles(count: int, shape_count: int, random: Random) -> list[Bundle]:
     shapes: list[Bundle] = []
     while len(shapes) < shape_count:
         shape: Bundle = {"CPU": random.randint(1, 16), "memory": random.randint(1, 64) * GIB}
@@ -44,13 +35,13 @@ def random_bundles(count: int, shape_count: int, random: Random) -> list[Bundle]
     return shapes + random.choices(shapes, k=count - shape_count)
 
 
-def plan_with_jobkit(bundles: list[Bundle]) -> tuple[float, Counter[str]]:
+def _plan_with_jobkit(bundles: list[Bundle]) -> tuple[float, Counter[str]]:
     start = time.process_time()
     result = plan(PlacementGroup(bundles), [NodeType(*entry) for entry in NODE_TYPES.items()])
     return time.process_time() - start, Counter(node.node_type.name for node in result.nodes)
 
 
-def plan_with_ray(bundles: list[Bundle]) -> tuple[float, Counter[str]]:
+def _plan_with_ray(bundles: list[Bundle]) -> tuple[float, Counter[str]]:
     from ray.autoscaler.v2.instance_manager.config import NodeTypeConfig
     from ray.autoscaler.v2.scheduler import ResourceDemandScheduler, SchedulingRequest
     from ray.autoscaler.v2.utils import ResourceRequestUtil
@@ -73,76 +64,72 @@ def plan_with_ray(bundles: list[Bundle]) -> tuple[float, Counter[str]]:
     return seconds, Counter({launch.instance_type: launch.count for launch in reply.to_launch})
 
 
-def capacity(nodes: Counter[str]) -> Resources:
+def _capacity(nodes: Counter[str]) -> Resources:
     return Resources.sum(Resources.parse(NODE_TYPES[name]) * count for name, count in nodes.items())
 
 
-def speed(seeds: int) -> None:
-    for count, shape_count in (10_000, 20), (2_000, 500):
-        for seed in range(seeds):
-            bundles = random_bundles(count, shape_count, Random(seed))
-            (ours, our_nodes), (rays, ray_nodes) = plan_with_jobkit(bundles), plan_with_ray(bundles)
-            verdict = "no more" if capacity(our_nodes).fits_in(capacity(ray_nodes)) else "MORE"
-            print(f"{count} bundles of {shape_count} shapes, seed {seed}: ", end="")
-            print(f"{rays / ours:.1f}x faster, {verdict} capacity")
-            for name, seconds, nodes in ("jobkit", ours, our_nodes), ("ray", rays, ray_nodes):
-                print(f"  {name:6} {seconds:6.3f} s  {nodes.total()} nodes  {capacity(nodes)}")
+def beside_ray(count: int, shape_count: int) -> dict[str, float]:
+    """jobkit's time includes validating the bundles."""
+    bundles = _random_bundles(count, shape_count, Random(0))
+    (ours, our_nodes), (rays, ray_nodes) = _plan_with_jobkit(bundles), _plan_with_ray(bundles)
+    is_no_larger = _capacity(our_nodes).fits_in(_capacity(ray_nodes))
+    return {"jobkit": ours, "ray": rays, "is_no_larger": is_no_larger}
 
 
-def quality(file: Path, every: int) -> None:
+def _planned_nodes(items: list[list[int]], capacity: list[int]) -> int:
     def named(amounts: list[int]) -> Bundle:
         return {f"r{kind}": amount for kind, amount in enumerate(amounts)}
 
+    group = PlacementGroup([named(item) for item in items])
+    return len(plan(group, [NodeType("node", named(capacity))]).nodes)
+
+
+def quality(file: str) -> dict[str, float]:
+    """The file is JSON: {"instances": [{"optimum": 6, "capacity": [...], "items": [[...]]}]}."""
     gaps, times = [], []
-    for instance in json.loads(file.read_text())["instances"][::every]:
+    for instance in json.loads(Path(file).read_text())["instances"]:
         start = time.process_time()
-        group = PlacementGroup([named(item) for item in instance["items"]])
-        nodes = len(plan(group, [NodeType("node", named(instance["capacity"]))]).nodes)
+        nodes = _planned_nodes(instance["items"], instance["capacity"])
         times.append(time.process_time() - start)
         gaps.append(nodes / instance["optimum"] - 1)
-        print(f"{instance['name']:20} {nodes:4} of {instance['optimum']:4}  {times[-1]:.2f} s")
-    print(
-        f"{len(gaps)} instances: {mean(gaps):.2%} above the fewest nodes, {gaps.count(0)} optimal"
-    )
-    print(f"{mean(times):.2f} s on average, {max(times):.2f} s at most")
+    return {"instances": len(gaps), "gap": mean(gaps), "slowest": max(times)}
 
 
-def dispatch(waves: int = 200, bundles: int = 16, workers: int = 4) -> None:
+def _can_pack(items: list[list[int]], rooms: list[list[int]]) -> bool:
+    """By trying every way."""
+    if not items:
+        return True
+    for place, room in enumerate(rooms):
+        left = [free - amount for free, amount in zip(room, items[0], strict=True)]
+        is_worth_trying = min(left) >= 0 and room not in rooms[:place]
+        if is_worth_trying and _can_pack(items[1:], [*rooms[:place], left, *rooms[place + 1 :]]):
+            return True
+    return False
+
+
+def small_groups(count: int) -> dict[str, float]:
+    random, capacity, optimal = Random(0), [100] * 3, 0
+    for _ in range(count):
+        items = [[random.randint(5, 60) for _ in capacity] for _ in range(random.randint(8, 12))]
+        optimal += not _can_pack(items, [capacity] * (_planned_nodes(items, capacity) - 1))
+    return {"optimal": optimal}
+
+
+def simulated_dispatch(waves: int = 200, bundles: int = 16, workers: int = 4) -> dict[str, float]:
     """Each wave has one task for every worker, so with perfect dispatch none would wait."""
-    demand = Demand(Resources.parse({"CPU": 1}))
+    demand, shares = Demand(Resources.parse({"CPU": 1})), {}
     for policy, random in ("cost", None), ("random", Random(0)):
         targets = [Target(demand.resources * workers, f"node{i}") for i in range(bundles)]
         dispatcher = Dispatcher(targets, random)
         waiting = 0
-        start = time.process_time()
         for _ in range(waves):
             for bundle in range(bundles):
                 dispatcher.record_load(bundle, queued=0, idle_workers=workers)
             sent = Counter(dispatcher.assign(demand).bundle for _ in range(bundles * workers))
             waiting += sum(max(0, count - workers) for count in sent.values())
-        tasks = waves * bundles * workers
-        each = (time.process_time() - start) / tasks
-        print(
-            f"{policy:6} {waiting / tasks:.1%} wait while a worker idles, {each * 1e6:.0f} us each"
-        )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    commands = parser.add_subparsers(required=True)
-    command = commands.add_parser("speed")
-    command.add_argument("--seeds", type=int, default=1)
-    command.set_defaults(run=speed)
-    command = commands.add_parser("quality")
-    command.add_argument("file", type=Path)
-    command.add_argument("--every", type=int, default=1, help="take only every Nth instance")
-    command.set_defaults(run=quality)
-    commands.add_parser("dispatch").set_defaults(run=dispatch)
-    arguments = vars(parser.parse_args())
-    arguments.pop("run")(**arguments)
+        shares[policy] = waiting / (waves * bundles * workers)
+    return shares
 
 
 if __name__ == "__main__":
-    main()
+    measuring.run_case(globals())
