@@ -19,11 +19,11 @@ def parse_options() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="groups or cases; by default, all")
-    parser.add_argument("--instances", type=Path, metavar="FILE", help="for packing_quality")
+    parser.add_argument("--instances", type=Path, metavar="FILE", help="packing instances, in JSON")
     extent = parser.add_mutually_exclusive_group()
     extent.add_argument("--small", action="store_true", help="leave out width's large sizes")
     extent.add_argument(
-        "--full", action="store_true", help="add 10,000 lone jobs on Slurm, which takes 15 minutes"
+        "--full", action="store_true", help="add 10,000 lone jobs on Slurm, in over 10 minutes"
     )
     options = parser.parse_args()
     known = {*GROUPS, *(case for table in GROUPS.values() for case in table.cases)}
@@ -42,7 +42,7 @@ def main() -> None:
             if cases := [case for case in table.cases if wanted & {group, case}]:
                 table.show(bench, cases)
     if bench.failures:
-        sys.exit(f"\nSamples failed in {', '.join(sorted(bench.failures))}")
+        sys.exit(f"\nThese failed: {', '.join(sorted(bench.failures))}")
 
 
 main()

@@ -34,7 +34,7 @@ class SampleFailedError(Exception):
 class Bench:
     def __init__(self, cluster: Cluster, scratch: Path, options: argparse.Namespace) -> None:
         self.options = options
-        self.failures: set[str] = set()
+        self.failures: set[str] = set()  # noted by whoever shows them
         self._cluster = cluster
         self._scratch = scratch
         self._patience_s = 1800 if options.full else 300
@@ -54,7 +54,6 @@ class Bench:
             lines = (home / "figures").read_text().splitlines()
         figures = {name: value for line in lines for name, value in json.loads(line).items()}
         if failure:
-            self.failures.add(case)
             raise SampleFailedError(failure, figures)
         return figures
 

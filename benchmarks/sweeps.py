@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks.harness import Bench, Sample
-from benchmarks.tables import Row, Table, by_name, duration, figure, speedup, target
-from benchmarks.width import LINEAR
+from benchmarks.tables import LINEAR, Row, Table, by_name, duration, figure, speedup, target
 from jobkit.units import format_size
 
 

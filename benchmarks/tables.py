@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from benchmarks.harness import Bench, SampleFailedError
+from benchmarks.harness import Bench
+
+LINEAR = 1.2  # how much faster than the work a cost may grow, since single samples are noisy
 
 Row = Sequence[str]
 Case = Callable[[Bench], Iterable[Row]]
@@ -24,7 +26,8 @@ class Table(NamedTuple):
             try:
                 for row in self.cases[name](bench):
                     self._print(row)
-            except SampleFailedError as error:
+            except Exception as error:
+                bench.failures.add(name)
                 self._print([name, failed(error)])
 
     def _print(self, row: Row) -> None:
@@ -35,8 +38,9 @@ def by_name(*cases: Case) -> dict[str, Case]:
     return {case.__name__: case for case in cases}
 
 
-def failed(error: SampleFailedError) -> str:
-    return f"**failed**: {str(error)[:120].replace('|', '/')}"
+def failed(error: Exception) -> str:
+    reason = " ".join(str(error).replace("|", "/").split())  # so that it stays in its cell
+    return f"**failed**: {reason[:120]}"
 
 
 def target(text: str, is_met: bool) -> str:

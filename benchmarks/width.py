@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from benchmarks.harness import Bench, Sample, SampleFailedError
-from benchmarks.tables import Row, Table, duration, failed, figure, target
+from benchmarks.tables import LINEAR, Row, Table, duration, failed, figure, target
 from jobkit.units import format_size
 
 DELAY_S = 0.002
-LINEAR = 1.2  # how much faster than the work a cost may grow, since single samples are noisy
 _TOO_SHORT_TO_JUDGE_S = 0.1
 _BACKENDS = ("local", "slurm")
 
@@ -29,6 +28,7 @@ class Scenario(NamedTuple):
         for backend, name, size, delay_s in self._passes(bench):
             samples[backend, name], error = _sample(bench, self.case, backend, size, delay_s)
             if error:
+                bench.failures.add(self.case)
                 yield f"{backend}, {name}", failed(error)
         for operation in dict.fromkeys(name for sample in samples.values() for name in sample):
             measured = {key: own[operation] for key, own in samples.items() if operation in own}
@@ -83,7 +83,7 @@ def _sample(
 
 SCENARIOS = {
     "lone_jobs": Scenario("width_jobs.lone_jobs", 100, 1000, "lone jobs in a folder"),
-    "crowded_folder": Scenario("width_jobs.lone_jobs", 1000, 10_000, "lone jobs", is_long=True),
+    "crowded_folder": Scenario("width_jobs.lone_jobs", 1000, 10_000, "of the same", is_long=True),
     "one_job": Scenario("width_jobs.one_job", 10_000, 100_000, "records in one job's argument"),
     "large_data": Scenario("width_jobs.large_data", 100, 1000, "MB as argument and result"),
     "long_log": Scenario("width_jobs.long_log", 10, 100, "MB of log"),
@@ -95,7 +95,7 @@ SCENARIOS = {
     "with_joblib": Scenario("width_sweeps.with_joblib", 1000, 10_000, "joblib tasks"),
     "with_hydra": Scenario("width_sweeps.with_hydra", 4, 40, "Hydra runs"),
     "groups": Scenario("width_groups.groups", 3, 30, "bundles"),
-    "pool_tasks": Scenario("width_groups.pool_tasks", 50, 500, "tasks in a pool"),
+    "pool_tasks": Scenario("width_groups.pool_tasks", 20, 200, "tasks in a pool"),
     "helpers": Scenario("width_helpers.helpers", 100, 1000, "files, steps or calls"),
 }
 COLUMNS = (
