@@ -10,8 +10,9 @@ from __future__ import annotations
 import logging
 import os
 import time
+from collections.abc import Iterable
 
-from jobkit.backend import Watched
+from jobkit.backend import Answer, Watched
 from jobkit.errors import FailedSubmissionError, SchedulerError
 from jobkit.placement import Failures
 from jobkit.slurm.backend import Slurm
@@ -19,8 +20,7 @@ from jobkit.store import choices
 from jobkit.store.records import KEPT, LATER, Part
 from jobkit.tracker import Tracker
 
-# The job waits for reasons of its own, and would wait just as long anywhere else.
-_NOT_THE_PARTITIONS_FAULT = ("Dependency", "BeginTime", "JobHeld", "JobArrayTaskLimit")
+_OWN_REASONS = ("Dependency", "BeginTime", "JobHeld", "JobArrayTaskLimit")
 _ASK_AGAIN_S = 30.0
 _log = logging.getLogger("jobkit")
 
@@ -49,7 +49,9 @@ class Fallback:
                 self._record(self._choice_of(part), has_started=True)
             if part.job in self._staying or ledger.is_complete:
                 continue
-            if now >= self._due.setdefault(part.job, now + self._patience_s):
+            if _waits_for_its_own_reasons(self._last_answers(part)):
+                self._due[part.job] = now + self._patience_s
+            elif now >= self._due.setdefault(part.job, now + self._patience_s):
                 self._due[part.job] = now + min(self._patience_s, _ASK_AGAIN_S)
                 try:
                     self._give_up_on(part)
@@ -63,6 +65,10 @@ class Fallback:
         # An array's element that has drawn another call is running, and needs no help.
         return [part for part in parts if part and part.job and "_" not in part.job]
 
+    def _last_answers(self, part: Part) -> list[Answer]:
+        """What the watcher has heard anyway, which costs the controller nothing."""
+        return list(filter(None, map(self.tracker.answers.get, part.allocations())))
+
     def _choice_of(self, part: Part) -> int:
         return part.choice or choices.moved_to(self.tracker.submission, part.job)
 
@@ -70,12 +76,11 @@ class Fallback:
         submission, slurm = self.tracker.submission, self.tracker.backend
         assert isinstance(slurm, Slurm)
         watched = dict.fromkeys(part.allocations(), Watched.of(submission))
-        answers = slurm.poll(watched, thorough=True)
-        pending = {name: a for name, a in answers.items() if a.state == "PENDING"}
-        if not pending:
+        answers = slurm.poll(watched, thorough=True).values()
+        if not any(answer.state == "PENDING" for answer in answers):
             self._staying.add(part.job)
             return
-        if all(a.reason.startswith(_NOT_THE_PARTITIONS_FAULT) for a in pending.values()):
+        if _waits_for_its_own_reasons(answers):
             self._due[part.job] = time.monotonic() + self._patience_s
             return
         choice = self._choice_of(part)
@@ -115,3 +120,9 @@ class Fallback:
                 failures.record_failure(name, time.time())
         if failures.times != before:
             choices.write_failures(root, failures.times)
+
+
+def _waits_for_its_own_reasons(answers: Iterable[Answer]) -> bool:
+    """Whether a job would wait just as long in any other partition."""
+    reasons = [answer.reason for answer in answers if answer.state == "PENDING"]
+    return bool(reasons) and all(reason.startswith(_OWN_REASONS) for reason in reasons)

@@ -1,5 +1,6 @@
 """Falling back from a full partition. Each test has a cluster of its own to fill."""
 
+import time
 from functools import partial
 
 import pytest
@@ -10,6 +11,7 @@ from jobkit.errors import SchedulerError
 from jobkit.groups.fallback import Fallback
 from jobkit.slurm.backend import Slurm
 from jobkit.store.choices import read_failures
+from jobkit.watcher import watcher
 from tests.groups.work import hold, note_run, seat
 from tests.waiting import wait_until
 
@@ -101,11 +103,52 @@ def test_only_the_pending_calls_of_a_sweep_move(cluster, executor, tmp_path, cap
 
 def test_waiting_for_another_job_is_no_reason_to_fall_back(cluster, executor, tmp_path, mocker):
     first = executor.options(start_within_min=None).submit(hold, tmp_path / "go")
-    asked = mocker.spy(Fallback, "_give_up_on")
+    rounds = mocker.spy(Fallback, "advance")
     second = executor.submit(lambda _: note_run(tmp_path / "runs"), first)
-    wait_until(lambda: asked.spy_return_list)
+    wait_until(lambda: rounds.call_count > 4)  # a second or more each, so beyond its patience
     (tmp_path / "go").touch()
     assert second.result(90).partition == "owned"
+
+
+def test_the_wait_counts_from_when_the_job_could_start(cluster, blocker, executor, mocker):
+    clock = mocker.patch("jobkit.groups.fallback.time", wraps=time)
+    rounds, moves = mocker.spy(Fallback, "advance"), mocker.spy(Slurm, "move")
+
+    def at_minute(minute):
+        clock.monotonic.return_value, before = began + minute * 60, rounds.call_count
+        wait_until(lambda: rounds.call_count > before + 1 or moves.called)
+
+    def awaits_its_dependency():
+        watcher.update()
+        return job._tracker.answers[job.job_id].reason == "Dependency"
+
+    clock.monotonic.return_value = began = time.monotonic()
+    job = executor.options(start_within_min=10, dependency=f"afterany:{blocker}").submit(seat)
+    wait_until(awaits_its_dependency)
+    at_minute(9)
+    cluster.run("scontrol", "update", f"JobId={job.job_id}", "Dependency=")
+    wait_until(lambda: not awaits_its_dependency())
+    at_minute(18)
+    assert not moves.called
+    at_minute(20)
+    assert job.result(90).partition == "shared"
+
+
+def test_without_a_client_work_waits_and_the_next_client_moves_it(
+    cluster, blocker, folder, run_script
+):
+    source = """
+        import os, sys, jobkit
+
+        ex = jobkit.AutoExecutor(sys.argv[1], partitions={"owned": 1, "shared": 0})
+        ex.update_parameters(start_within_min=0.1)
+        where = lambda: os.environ["SLURM_JOB_PARTITION"]
+        group = ex.submit_group(jobkit.PlacementGroup([{"CPU": 1}]), [where])
+        print(ex.submit(where).job_id, group.job_id)
+    """
+    ids = run_script(source, folder).split()
+    assert cluster.run("squeue", "-h", "-tPENDING", "-o%P").split() == ["owned", "owned"]
+    assert [jobkit.open(folder)[job_id].result(90) for job_id in ids] == ["shared", "shared"]
 
 
 def test_every_move_takes_effect_beside_a_running_element(cluster):
