@@ -61,9 +61,10 @@ class Pool(Executor):
 
     def update_parameters(self, **parameters: Any) -> None:
         """Change what later tasks ask for, chiefly `resources` and `bundle`."""
-        for name in parameters.keys() - _FOR_TASKS:
+        if fixed := parameters.keys() - _FOR_TASKS:
             raise ValueError(
-                f"{name} is fixed once a pool is reserved. A task takes {', '.join(_FOR_TASKS)}"
+                f"{min(fixed)} is fixed once a pool is reserved. "
+                f"A task takes {', '.join(_FOR_TASKS)}"
             )
         # Whether the task fits is checked at submission, once all has been said of it.
         Demand.within(self.group.bundles, {}, parameters.get("bundle"))

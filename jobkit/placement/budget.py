@@ -27,9 +27,6 @@ class Budget:
         self.gpu_room = list(per_gpu(total))
         self._held: set[Grant] = set()
 
-    def can_acquire(self, request: Resources) -> bool:
-        return self._choose_gpus(request) is not None
-
     def acquire(self, request: Resources) -> Grant | None:
         """Take `request`, or nothing if it does not fit in what is left."""
         gpus = self._choose_gpus(request)

@@ -36,7 +36,9 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Assignment:
+class Posting:
+    """A task, and the bundle that it was sent to."""
+
     demand: Demand
     inputs: Mapping[str, int | None]  # The bytes of each stored input, by name, where known.
     bundle: int
@@ -54,27 +56,27 @@ class Dispatcher:
         self._max_hops = max_hops
         self._cached: defaultdict[str, set[str]] = defaultdict(set)
 
-    def assign(self, demand: Demand, inputs: Mapping[str, int | None] | None = None) -> Assignment:
+    def assign(self, demand: Demand, inputs: Mapping[str, int | None] | None = None) -> Posting:
         inputs = inputs or {}
-        return Assignment(demand, inputs, self._send(demand, inputs, self._qualifying(demand)))
+        return Posting(demand, inputs, self._send(demand, inputs, self._qualifying(demand)))
 
     def has_room(self, demand: Demand) -> bool:
         """Whether some target could start the task at once, as far as is known."""
         return any(self.targets[bundle].has_room(demand) for bundle in self._qualifying(demand))
 
-    def may_spill(self, assignment: Assignment) -> bool:
+    def may_spill(self, posting: Posting) -> bool:
         """Once this is false, the target must keep the task however long it waits."""
-        return assignment.hops < self._max_hops
+        return posting.hops < self._max_hops
 
-    def spill(self, assignment: Assignment) -> Assignment:
+    def spill(self, posting: Posting) -> Posting:
         """Reassign a task that its target handed back."""
-        if not self.may_spill(assignment):
-            return assignment
-        origin = self.targets[assignment.bundle]
+        if not self.may_spill(posting):
+            return posting
+        origin = self.targets[posting.bundle]
         origin.recently_sent = max(0, origin.recently_sent - 1)
-        others = [i for i in self._qualifying(assignment.demand) if i != assignment.bundle]
-        bundle = self._send(assignment.demand, assignment.inputs, others or [assignment.bundle])
-        return replace(assignment, bundle=bundle, hops=assignment.hops + 1)
+        others = [i for i in self._qualifying(posting.demand) if i != posting.bundle]
+        bundle = self._send(posting.demand, posting.inputs, others or [posting.bundle])
+        return replace(posting, bundle=bundle, hops=posting.hops + 1)
 
     def record_load(
         self, bundle: int, queued: int, idle_workers: int, room: Resources | None = None

@@ -68,9 +68,10 @@ def once_visible(action: Callable[[], T]) -> T:
     while True:
         try:
             return action()
-        except FileNotFoundError:
-            if time.monotonic() > deadline:
-                raise
+        except FileNotFoundError as error:
+            folder = error.filename and os.path.dirname(os.path.abspath(error.filename))
+            if time.monotonic() > deadline or (folder and is_surely_missing(folder)):
+                raise  # what was deleted with its folder will never show
             time.sleep(0.2)
 
 

@@ -11,8 +11,11 @@ import pytest
 
 import jobkit
 from jobkit import PlacementGroup
-from jobkit.placement import ImpossibleError
+from jobkit.placement import ImpossibleError, Resources
+from jobkit.placement.budget import Grant
 from jobkit.script import PACKAGE_HOME
+from jobkit.worker.groups.layout import confine_to
+from jobkit.worker.slots import GPU_VARIABLE
 from tests.groups.work import fail, hold, meet, seat
 from tests.waiting import wait_until
 
@@ -213,3 +216,18 @@ def test_a_component_does_not_inherit_the_memory_of_another(on_slurm):
     asked = os.popen(f"squeue -h -tall -o%m -j {job.job_id}").read().split()
     assert sorted(asked) == ["2000M", "20G"]
     assert [each.bundle for each in job.results(90)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("granted", "bundle", "gpus", "seen"),
+    [
+        ("3", {"shard": 2}, (), "3"),
+        ("3", CPU, (), ""),
+        (None, {"GPU": 2}, (1, 2), "1,2"),  # as where Slurm sets only ROCR_VISIBLE_DEVICES
+        (None, CPU, (), ""),
+    ],
+)
+def test_a_bundle_is_not_blinded_to_its_own_gpus(mocker, granted, bundle, gpus, seen):
+    mocker.patch.dict(os.environ, {GPU_VARIABLE: granted} if granted else {}, clear=True)
+    confine_to(Grant(Resources.parse(bundle), gpus))
+    assert os.environ[GPU_VARIABLE] == seen

@@ -215,11 +215,53 @@ def test_a_task_whose_folder_is_deleted_leaves_the_pool_running(reserve, tmp_pat
     pool = reserve({"CPU": 1})
     gate = Gate(tmp_path)
     held, queued = pool.submit(gate), pool.submit(abs, 1)
-    gate.await_entry()  # or its runner would wait for its call to become visible
+    gate.await_entry()
     for job in (held, queued):
         shutil.rmtree(job._submission.path)
     gate.open()
     assert pool.submit(abs, -1).result(timeout=60) == 1
+
+
+def test_a_task_that_is_deleted_as_it_starts_frees_its_place_at_once(reserve, tmp_path):
+    gate = Gate(tmp_path)
+
+    def delay_the_next_task():
+        from jobkit.worker.loading import StoredCalls
+
+        def read_late(calls, indices):
+            StoredCalls.read_ahead = read_ahead
+            gate()
+            read_ahead(calls, indices)
+
+        read_ahead, StoredCalls.read_ahead = StoredCalls.read_ahead, read_late
+
+    pool = reserve({"CPU": 1})
+    pool.submit(delay_the_next_task).result()
+    doomed = pool.submit(abs, 1)
+    gate.await_entry()
+    shutil.rmtree(doomed._submission.path)
+    gate.open()
+    assert pool.submit(abs, -1).result(timeout=30) == 1
+
+
+def test_a_task_can_spawn_processes_after_an_earlier_one_was_deleted(run_script, tmp_path):
+    (tmp_path / "model.py").write_text("def run(): pass")
+    source = """
+        import multiprocessing, shutil, jobkit, model
+
+        def spawn():
+            child = multiprocessing.get_context("spawn").Process(target=model.run)
+            child.start()
+            child.join()
+            return child.exitcode
+
+        with jobkit.LocalExecutor("logs").reserve(jobkit.PlacementGroup([{"CPU": 1}])) as pool:
+            first = pool.submit(spawn)
+            print(first.result())
+            shutil.rmtree(first._submission.path)
+            print(pool.submit(spawn).result())
+    """
+    assert run_script(source).split() == ["0", "0"]
 
 
 def test_tasks_see_the_sources_of_their_own_submission(run_script, tmp_path):

@@ -53,7 +53,7 @@ def test_fractions_gather_on_one_gpu_and_give_it_back():
     halves = [budget.acquire(parse({"GPU": 0.5})) for _ in range(2)]
     assert budget.acquire(parse({"GPU": 2})).gpus == (1, 2)
     budget.free(halves[0])
-    assert not budget.can_acquire(parse({"GPU": 1}))
+    assert budget.acquire(parse({"GPU": 1})) is None
     budget.free(halves[1])
     assert budget.acquire(parse({"GPU": 1})).gpus == (0,)
 

@@ -13,11 +13,11 @@ import time
 from random import Random
 from typing import Any
 
-from jobkit.placement.dispatch import Assignment as Posting
-from jobkit.placement.dispatch import Dispatcher, Target
+from jobkit.placement.dispatch import Dispatcher, Posting, Target
 from jobkit.placement.resources import Resources
 from jobkit.store.mail import Channel
 from jobkit.store.records import Cause
+from jobkit.store.submission import Address
 from jobkit.units import format_duration
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.groups.intake import Intake
@@ -40,7 +40,7 @@ class Head:
         targets = [Target(*pair) for pair in zip(layout.bundles, layout.hosts, strict=True)]
         is_random = assignment.parameters.get("dispatch") == "random"
         self._dispatcher = Dispatcher(targets, Random(0) if is_random else None)
-        self._sent: dict[tuple[str, int], tuple[Tasks, Posting]] = {}
+        self._sent: dict[Address, tuple[Tasks, Posting]] = {}
         self._busy_at = time.monotonic()
 
     def advance(self) -> None:
@@ -103,4 +103,4 @@ class Head:
         )
         self._orders[node].send({"run": order})
         self._orders_sent[node] += 1
-        self._sent[order.submission, call] = (tasks, posting)
+        self._sent[order.address] = (tasks, posting)

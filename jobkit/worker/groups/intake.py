@@ -27,7 +27,6 @@ class Intake:
         self.queues: dict[Demand, deque[tuple[Tasks, range]]] = {}
         self._pool = pool
         self._inbox = Inbox(pool)
-        self._unreadable_since: dict[str, float] = {}
         self._blocked: list[Tasks] = []  # by the jobs that they take as arguments
         self._upstream: dict[tuple[str, str], Tracker] = {}
         self._looked_at = self._asked_at = time.monotonic()
@@ -67,10 +66,13 @@ class Intake:
             own = Part(OWN, 0, manifest.calls, manifest.calls, job=subject, site=manifest.site)
             receipt = tasks.events.part(own.name) or tasks.events.claim_part(own)
         except FileNotFoundError:
-            since = self._unreadable_since.setdefault(subject, time.monotonic())
-            return time.monotonic() > since + files.VISIBILITY_S  # by then it has been deleted
-        if receipt.kind != REFUSED:
-            (self._blocked.append if manifest.has_upstream else self._enqueue)(tasks)
+            return files.is_surely_missing(self._pool.sibling(subject).path)  # it was deleted
+        if receipt.kind == REFUSED:
+            return True
+        if manifest.has_upstream:
+            self._blocked.append(tasks)
+        else:
+            self._enqueue(tasks)
         return True
 
     def _enqueue(self, tasks: Tasks) -> None:

@@ -59,10 +59,18 @@ class Layout:
         )
 
 
+def shares_a_gpu(grant: Grant) -> bool:
+    """Slurm's own ways to divide a GPU. It chooses the device, which no budget counts."""
+    return not grant.resources.units.keys().isdisjoint(("shard", "mps"))
+
+
 def confine_to(grant: Grant) -> None:
-    # Unset, it would show a bundle without GPUs every GPU of a node that does not hide them.
-    os.environ.setdefault(slots.GPU_VARIABLE, "")
+    # Where Slurm does not set it, as for AMD's GPUs, those that it granted count from 0.
+    count = max(grant.gpus, default=-1) + 1
+    gpus = os.environ.setdefault(slots.GPU_VARIABLE, ",".join(map(str, range(count))))
     slots.confine_to(grant)
+    if shares_a_gpu(grant):
+        os.environ[slots.GPU_VARIABLE] = gpus
 
 
 def _granted_hosts() -> list[str]:

@@ -18,6 +18,7 @@ from jobkit.store.events import RankReports
 from jobkit.store.mail import Channel
 from jobkit.store.payloads import Spill
 from jobkit.store.records import Cause, Report
+from jobkit.store.submission import Address
 from jobkit.worker import context, policy, status
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.dumping import dump
@@ -49,17 +50,15 @@ class PoolNode:
         self._supervisor = Supervisor(assignment)
         self._runners = WarmRunners(self._supervisor, pool)
         self._head = Head(assignment, layout) if layout.node == 0 else None
-        self._orders, self._news = (
-            Channel.orders(pool, layout.node),
-            Channel.news(pool, layout.node),
-        )
+        self._orders = Channel.orders(pool, layout.node)
+        self._news = Channel.news(pool, layout.node)
         self._reservation = Reservation[_Task]({b: layout.bundles[b] for b in layout.grants})
         self._reservation.ready = True
         self._known: WeakValueDictionary[str, Tasks] = WeakValueDictionary()
         self._waiting: set[_Task] = set()
         self._running: dict[Runner, _Task] = {}
         self._orders_read = 0
-        self._ended: list[tuple[str, int]] = []
+        self._ended: list[Address] = []
         self._ending = ""  # why the head has ended the pool
         self._began = self._active_at = self._polled_at = time.monotonic()
 
@@ -73,8 +72,7 @@ class PoolNode:
             if has_orders or self._waiting:
                 self._start_what_fits(has_orders)
             self._poll_cancellations()
-            pause = min(look_interval((time.monotonic() - self._active_at) / 4), _LONGEST_PAUSE_S)
-            outcomes.update(self._supervisor.wait(0 if self._ending else pause))
+            outcomes.update(self._supervisor.wait(0 if self._ending else self._pause_s()))
             # A runner ends its lease just after the outcome, and can take no other until then.
             for runner in [runner for runner in outcomes if not runner.lease]:
                 self._conclude(runner, outcomes.pop(runner))
@@ -84,6 +82,11 @@ class PoolNode:
             self._reservation.ready = self._supervisor.stopping_since is None
         return self._leave()
 
+    def _pause_s(self) -> float:
+        """Four times shorter than a client's, since a task waits for this at every hop."""
+        quiet_s = time.monotonic() - self._active_at
+        return min(look_interval(quiet_s / 4), _LONGEST_PAUSE_S)
+
     def _read_orders(self) -> bool:
         messages = self._orders.receive()
         for message in messages:
@@ -92,7 +95,7 @@ class PoolNode:
                 continue
             order = Order(*message["run"])
             self._orders_read += 1
-            with self._ending_on_error(order):
+            with self._dropping_if_deleted(order):
                 self._queue(_Task(order, self._tasks_of(order.submission)))
         return bool(messages)
 
@@ -112,7 +115,7 @@ class PoolNode:
         started = self._reservation.start()
         for task, bundle, grant in started:
             self._waiting.remove(task)
-            with self._ending_on_error(task.order):
+            with self._dropping_if_deleted(task.order):
                 self._start(task, bundle, grant)
             if task not in self._running.values():
                 self._reservation.finish(task)
@@ -121,13 +124,13 @@ class PoolNode:
             self._waiting.remove(task)
             self._reservation.withdraw(task)
         if has_orders or started or self._ended:
-            self._send_news([task.order[:2] for task in handed_back])
+            self._send_news([task.order.address for task in handed_back])
 
     def _start(self, task: _Task, bundle: int, grant: Grant) -> None:
         tasks, call, number = task.tasks, task.order.call, len(task.earlier)
         tasks.read_cancellations()
         if tasks.is_cancelled(call):
-            self._ended.append(task.order[:2])
+            self._ended.append(task.order.address)
             return
         submission, job_id = tasks.submission, tasks.job_id(call)
         attempt = f"{self._assignment.attempt}-{number}"
@@ -136,7 +139,10 @@ class PoolNode:
         of_bundle = self._layout.grants[bundle].gpus
         on_node = Grant(grant.resources, tuple(of_bundle[gpu] for gpu in grant.gpus))
         lease = Lease(
-            *(submission.path, range(call, call + 1), attempt, self._assignment.allocation),
+            submission.path,
+            range(call, call + 1),
+            attempt,
+            self._assignment.allocation,
             number=number,
             job_id=job_id,
             deadline=self._assignment.deadline,
@@ -151,9 +157,9 @@ class PoolNode:
         self._reservation.finish(task)
         if runner.is_alive and (runner.flags[context.SAVED] or runner.flags[context.STOP]):
             runner.kill(Cause.STOPPED)  # a stop unwound it from wherever it was
-        with self._ending_on_error(task.order):
+        with self._dropping_if_deleted(task.order):
             if self._store(task, outcome):
-                self._ended.append(task.order[:2])
+                self._ended.append(task.order.address)
 
     def _store(self, task: _Task, outcome: Outcome) -> bool:
         """Keep what came of an attempt, and say whether the task has left this node."""
@@ -178,15 +184,15 @@ class PoolNode:
         return True
 
     @contextlib.contextmanager
-    def _ending_on_error(self, order: Order) -> Iterator[None]:
+    def _dropping_if_deleted(self, order: Order) -> Iterator[None]:
         """A task whose folder was deleted is its own loss. Any other error ends the pool."""
         try:
             yield
         except FileNotFoundError as error:
             say(f"dropped a task of {order.submission}: {error}")
-            self._ended.append(order[:2])
+            self._ended.append(order.address)
 
-    def _send_news(self, handed_back: list[tuple[str, int]]) -> None:
+    def _send_news(self, handed_back: list[Address]) -> None:
         queued = Counter(task.order.bundle for task in self._waiting)
         rooms = {bundle: self._reservation.room(bundle) for bundle in self._layout.grants}
         loads = [(b, queued[b], int(room.amount(CPU)), room.units) for b, room in rooms.items()]
@@ -199,7 +205,8 @@ class PoolNode:
             return
         self._polled_at = time.monotonic()
         for tasks in {task.tasks for task in self._running.values()}:
-            tasks.read_cancellations()
+            with contextlib.suppress(FileNotFoundError):  # its folder is being deleted
+                tasks.read_cancellations()
         for runner, task in self._running.items():
             if task.tasks.is_cancelled(task.order.call):
                 runner.cancel()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jobkit.placement.resources import Resources
 from jobkit.placement.task import DEFAULT_RESOURCES, Demand
 from jobkit.store.events import Events
-from jobkit.store.submission import Submission
+from jobkit.store.submission import Address, Submission
 
 
 class Tasks:
@@ -39,3 +39,7 @@ class Order(NamedTuple):
     call: int
     bundle: int
     may_hand_back: bool
+
+    @property
+    def address(self) -> Address:
+        return self.submission, self.call

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jobkit.placement.budget import Grant
 from jobkit.placement.resources import thread_count
 from jobkit.store.submission import Submission
-from jobkit.worker.groups.layout import confine_to
+from jobkit.worker.groups.layout import confine_to, shares_a_gpu
 from jobkit.worker.process import Runner
 from jobkit.worker.supervisor import Supervisor
 
@@ -19,6 +19,7 @@ class _Kind(NamedTuple):
     """What a process cannot change once it has imported its libraries."""
 
     gpus: tuple[int, ...]
+    shares_a_gpu: bool
     threads: int
     sources: str
     path: list[str]
@@ -33,11 +34,13 @@ class WarmRunners:
 
     def for_task(self, submission: Submission, grant: Grant, busy: set[Runner]) -> Runner:
         manifest, threads = submission.manifest, thread_count(grant.resources)
-        kind = _Kind(grant.gpus, threads, manifest.sources, manifest.path, manifest.cwd)
+        kind = _Kind(
+            grant.gpus, shares_a_gpu(grant), threads, manifest.sources, manifest.path, manifest.cwd
+        )
         self._kinds = {runner: own for runner, own in self._kinds.items() if runner.is_fit}
         idle = [runner for runner in self._kinds if runner not in busy]
         for runner in idle:
-            if self._kinds[runner] == kind:
+            if self._kinds[runner] == kind and _still_has_its_sources(runner):
                 return runner
         for age, runner in enumerate(reversed(idle)):
             # An idle process still holds the memory that it took on its GPUs.
@@ -53,3 +56,9 @@ class WarmRunners:
         runner = self._supervisor.start_runner(prepare, submission)
         self._kinds[runner] = kind
         return runner
+
+
+def _still_has_its_sources(runner: Runner) -> bool:
+    """The processes that it spawns read them from its first task's folder, which may be gone."""
+    first = runner.submission
+    return not first.manifest.sources or os.path.exists(first.file(first.manifest.sources))
