@@ -9,7 +9,6 @@ from __future__ import annotations
 import collections
 import functools
 import hashlib
-import re
 import sys
 from collections.abc import Iterable, Mapping
 from types import FunctionType, MethodType, ModuleType
@@ -19,8 +18,6 @@ from jobkit.calls import definitions, modules
 from jobkit.calls.digest import Digester
 from jobkit.calls.outline import uses
 from jobkit.calls.ownership import is_users_module
-
-_CACHE_NAME = re.compile(r"(^|_)(cache|memo)$", re.IGNORECASE)
 
 
 def fingerprint(fn: Any, arguments: Iterable[Any] = ()) -> dict[str, str]:
@@ -112,15 +109,15 @@ class _Survey:
             if itemise:
                 self._add_function(code, is_root)
         elif itemise:
-            attributes = _without_caches(definitions.attributes(code))
+            attributes = definitions.attributes(code)
             self._record(f"class {code.__qualname__}", type(code), code.__bases__, set(attributes))
             self._record_each("attribute", attributes, f" of {code.__qualname__}")
 
     def _add_function(self, function: FunctionType, is_root: bool) -> None:
         of = f" of {function.__qualname__}"
-        defaults = _without_caches(definitions.defaults(function))
-        attributes = _without_caches(definitions.attributes(function))
-        closure = _without_caches(definitions.closure(function))
+        defaults = definitions.defaults(function)
+        attributes = definitions.attributes(function)
+        closure = definitions.closure(function)
         names = set(defaults), set(attributes), set(_globals(function))
         self._record(f"code{of}", function.__code__ if _is_users(function) else None, names)
         self._record_each("default", defaults, of)
@@ -179,15 +176,7 @@ def _is_users(function: FunctionType) -> bool:
 
 def _globals(function: FunctionType) -> dict[str, Any]:
     names = uses(function.__code__).globals & function.__globals__.keys()
-    return _without_caches({name: function.__globals__[name] for name in names})
-
-
-def _without_caches(values: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in values.items()
-        if not (isinstance(value, dict) and _CACHE_NAME.search(name))
-    }
+    return {name: function.__globals__[name] for name in names}
 
 
 def _submodules(package: str, attributes: frozenset[str]) -> list[str]:

@@ -83,6 +83,7 @@ def take(project):
         ("helper(x), B", "helper(-x), B", ["code of fit"]),
         ("lr=0.1", "lr=0.2", ["default lr of fit"]),
         ("BATCH = 32", "BATCH = 64", ["global BATCH"]),
+        ("CACHE = {}", "CACHE = {1: 2}", ["global CACHE"]),
         ("x + 300", "x + 301", ["code of helper"]),
         ("+ 100", "+ 101", ["code of Model.forward"]),
         ("* 200", "* 201", ["code of Model.area"]),
@@ -137,7 +138,7 @@ def test_no_false_alarms(take, project):
     )
     use = """
 import copy
-fit(0); CACHE[1] = 2; mylib.data.state[1] = 2; Mode.FAST | Mode.SAFE; copy.copy(Model())
+fit(0); mylib.data.state[1] = 2; Mode.FAST | Mode.SAFE; copy.copy(Model())
 log.addHandler(logging.StreamHandler())
 """
     assert take(cells="\n\n" + cells + use, PYTHONHASHSEED="2") == before
