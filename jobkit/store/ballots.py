@@ -3,9 +3,13 @@
 <topic>.<rank>       a rank's ballot, as JSON
 standing.<rank>      the ballot of a rank that has returned, for every topic that it missed
 <topic>.decision     made by an exclusive claim, so that stale views cannot split the ranks
+
+Numbered topics are decided in order. A rank votes on all of them from the one at which it joins.
+The others need not wait for that: they may decide first that it is absent from a topic.
 """
 
 import contextlib
+import itertools
 import json
 import os
 from collections.abc import Callable
@@ -23,18 +27,23 @@ class BallotBox:
         self._folder = folder
         self._rank = rank
         self._ranks = ranks
+        self._seats: dict[tuple[int, int], bool] = {}
         os.makedirs(folder, exist_ok=True)
 
-    def cast(self, topic: str, ballot: Any) -> None:
+    def join(self) -> int:
+        """The first topic that this rank votes on."""
+        return next(t for t in itertools.count() if self._is_seated(self._rank, t, proposal=True))
+
+    def cast(self, topic: int | str, ballot: Any) -> None:
         files.publish(f"{self._folder}/{topic}.{self._rank}", encode_json(ballot).encode())
 
-    def propose(self, topic: str, decision: Any) -> Any:
+    def propose(self, topic: int | str, decision: Any) -> Any:
         """The first proposal that any rank made. It waits for no one."""
         files.claim(f"{self._folder}/{topic}.{_DECISION}", encode_json(decision).encode())
         return self._read(f"{topic}.{_DECISION}")
 
-    def count(self, topic: str, decide: Callable[[list[Any]], Any]) -> Any:
-        """The decision, or None while a ballot is missing."""
+    def count(self, topic: int, decide: Callable[[list[Any]], Any], *, is_patient: bool) -> Any:
+        """The decision, or None while a ballot is missing. An absent rank's ballot is None."""
         # A listing, because a host remembers for a minute that a name it asked for was absent.
         present = set(files.names(self._folder))
         if f"{topic}.{_DECISION}" in present:
@@ -43,15 +52,27 @@ class BallotBox:
             f"{topic}.{rank}" if f"{topic}.{rank}" in present else f"{STANDING}.{rank}"
             for rank in range(self._ranks)
         ]
-        if not present.issuperset(ballots):
+        missing = [rank for rank, name in enumerate(ballots) if name not in present]
+        if missing and (is_patient or not self._are_absent(missing, topic)):
             return None
-        return self.propose(topic, decide([self._read(name) for name in ballots]))
+        cast = [self._read(name) if name in present else None for name in ballots]
+        return self.propose(topic, decide(cast))
 
-    def discard(self, topic: str) -> None:
+    def discard(self, topic: int) -> None:
         """Only for a topic that every rank is known to be done with."""
         for suffix in (self._rank, _DECISION):
             with contextlib.suppress(OSError):
                 os.unlink(f"{self._folder}/{topic}.{suffix}")
+
+    def _are_absent(self, ranks: list[int], topic: int) -> bool:
+        """Earlier topics go first, so none is found absent while a member has yet to vote."""
+        seats = itertools.product(range(topic + 1), ranks)
+        return not any(self._is_seated(rank, each, proposal=False) for each, rank in seats)
+
+    def _is_seated(self, rank: int, topic: int, *, proposal: bool) -> bool:
+        if (rank, topic) not in self._seats:
+            self._seats[rank, topic] = self.propose(f"seat-{rank}-{topic}", proposal)
+        return self._seats[rank, topic]
 
     def _read(self, name: str) -> Any:
         return json.loads(files.once_visible(lambda: files.read(f"{self._folder}/{name}")))

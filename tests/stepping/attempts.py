@@ -114,6 +114,8 @@ class Call:
         codes = [process.exitcode for process in ranks]
         # As a supervisor does, it ends a rank that has saved while in a collective.
         has_saved = [self.ranks > 1 and flags[context.SAVED] for flags in self.flags]
+        if any(flags[context.SAVED] and flags[context.LEAVES_ALONE] for flags in self.flags):
+            return True
         return any(codes) or all(c == 0 or saved for c, saved in zip(codes, has_saved, strict=True))
 
     def _outcome(self, rank: int) -> Path:

@@ -1,11 +1,12 @@
 import json
 import multiprocessing
 import random
+import sys
 import time
+from types import ModuleType
 
 import pytest
 
-from jobkit.store import files
 from jobkit.store.checkpoints import Checkpoints
 from jobkit.worker import context
 from jobkit.worker.stepping.loop import steps
@@ -180,19 +181,43 @@ def test_a_rank_that_waits_after_its_shorter_loop_does_not_hold_up_the_save(tmp_
     assert (long >= 10, short) == (True, 3)
 
 
-def test_a_rank_that_never_uses_steps_does_not_block_the_others(tmp_path, capfd, monkeypatch):
-    def function(reduce):
-        if rank() == 0:
-            log = ""
-            for _ in steps(10**9, {}, every_s=0):
-                if "going on meanwhile" in (log := log + capfd.readouterr().err):
-                    break
-            assert log.index("holding for up to") < log.index("going on")
-        reduce(0)
-        return "done"
+def test_a_rank_that_enters_steps_late_holds_up_no_save_and_joins_the_later_ones(tmp_path):
+    def function():
+        if rank():
+            wait_until(latest.exists)
+        for _ in steps(10**9, {}, every_s=0.02):
+            time.sleep(STEP_S / (1 + 9 * rank()))
+            if rank() and all(json.loads(latest.read_text())["parts"]):
+                call.stop_all()
 
-    monkeypatch.setattr(files, "VISIBILITY_S", 0.2)
-    assert Collective(tmp_path, function, 2).attempt() == ["done", "done"]
+    latest = tmp_path / "checkpoints/steps/latest"
+    call = Call(tmp_path, function, ranks=2)
+    assert call.attempt() is STOPPED
+    assert len(set(saved_steps(call))) == 1
+
+
+def test_a_rank_that_enters_steps_in_the_middle_of_a_save_is_not_left_behind(tmp_path):
+    def function(reduce):
+        if rank():
+            wait_until(lambda: list(tmp_path.glob("checkpoints/steps/*/ballots/0.decision")))
+        request_stop()
+        endless(reduce)
+
+    assert Collective(tmp_path, function, 2).attempt() is STOPPED
+    assert not (tmp_path / "checkpoints/steps/latest").exists()
+
+
+def test_nothing_is_saved_without_a_rank_that_may_share_collectives(tmp_path, capfd, monkeypatch):
+    def function():
+        if rank():
+            return wait_until(lambda: call.flags[0][context.SAVED])
+        return endless(lambda value: value)
+
+    monkeypatch.setitem(sys.modules, "mpi4py", ModuleType("mpi4py"))
+    call = Call(tmp_path, function, ranks=2)
+    assert call.attempt(at_tick=3) is STOPPED
+    assert not (tmp_path / "checkpoints/steps/latest").exists()
+    assert "rank 1 has not entered steps" in capfd.readouterr().err
 
 
 def test_a_rank_that_returned_without_steps_does_not_hold_up_the_save(tmp_path):
@@ -206,4 +231,4 @@ def test_rounds_leave_few_files_behind(tmp_path):
     call = Collective(tmp_path, lambda reduce: endless(reduce, every_s=0), 2)
     assert call.attempt(at_tick=60) is STOPPED
     assert len(call.snapshots()) == 2
-    assert len(list(tmp_path.glob("checkpoints/steps/*/ballots/*"))) <= 4
+    assert len(list(tmp_path.glob("checkpoints/steps/*/ballots/*"))) <= 4 + 2  # and a seat each

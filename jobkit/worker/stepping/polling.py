@@ -1,6 +1,7 @@
 """A rank's side of a series of decisions, which all ranks take in the same order."""
 
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from jobkit.worker.output import say
 _FIRST_POLL_S = 0.002
 _SLOWEST_POLL_S = 0.5
 _BACK_OFF = 1.3
+_TIME_TO_JOIN_S = 1.0  # at the first decision, for ranks that are about to enter steps
 
 
 class Closed(Exception):
@@ -19,7 +21,7 @@ class Closed(Exception):
 class Poller:
     def __init__(self, box: BallotBox) -> None:
         self._box = box
-        self._decided = 0
+        self.topic = box.join()
         self._closed = threading.Event()
 
     @property
@@ -35,14 +37,16 @@ class Poller:
 
     def decide(self, ballot: Any, decide: Callable[[list[Any]], Any]) -> Any:
         """Cast a ballot and wait for the others, outlasting a full or absent disk."""
-        topic, interval = str(self._decided), _FIRST_POLL_S
+        topic, interval = self.topic, _FIRST_POLL_S
+        patient_until = time.monotonic() + (0 if topic else _TIME_TO_JOIN_S)
         is_cast = has_failed = False
         while True:
             try:
                 if not is_cast:
                     self._box.cast(topic, ballot)
                     is_cast = True
-                if (decision := self._box.count(topic, decide)) is not None:
+                is_patient = time.monotonic() < patient_until
+                if (decision := self._box.count(topic, decide, is_patient=is_patient)) is not None:
                     break
             except OSError as error:
                 if not has_failed:
@@ -50,6 +54,6 @@ class Poller:
                 has_failed = True
             self.sleep(interval)
             interval = min(interval * _BACK_OFF, _SLOWEST_POLL_S)
-        self._box.discard(str(self._decided - 1))  # every rank has voted since
-        self._decided += 1
+        self._box.discard(topic - 1)  # every rank has voted since
+        self.topic += 1
         return decision

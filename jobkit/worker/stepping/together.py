@@ -8,6 +8,8 @@ A *round* begins when a stop is pending or the period is over:
    A rank whose loop has ended short of that hands in its trail as it is.
 3. With every part in, the checkpoint is committed. Only then does a stopping rank leave, so none
    is missed in a collective.
+
+A rank that has not entered `steps` is absent from the round, and keeps the part that it had.
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -23,7 +26,7 @@ from typing import Any
 from jobkit.store import files
 from jobkit.store.ballots import STANDING
 from jobkit.store.checkpoints import Checkpoints, Part
-from jobkit.worker.context import SAVED, STOP, CallContext, Stopped
+from jobkit.worker.context import LEAVES_ALONE, SAVED, STOP, CallContext, Stopped
 from jobkit.worker.output import say
 from jobkit.worker.stepping.identity import Traits
 from jobkit.worker.stepping.loop import Steps
@@ -33,6 +36,8 @@ from jobkit.worker.stepping.trail import Level, Position, describe, in_step
 
 _STOP_POLL_S = 0.02
 _QUIET_HOLD_S = 2.0
+
+_Ballot = dict[str, Any] | None  # none from an absent rank
 
 
 @dataclasses.dataclass
@@ -55,7 +60,8 @@ class Together(Saver):
     def __init__(self, call: CallContext) -> None:
         store = Checkpoints(call.checkpoints, call.attempt)
         self._box = store.ballot_box(call.rank, call.ranks)
-        super().__init__(call, store, self._box.propose("start", store.latest()))
+        self._resumed_from: list[Part] = self._box.propose("start", store.latest())
+        super().__init__(call, store, self._resumed_from)
         self.due = math.inf
         self._poller = Poller(self._box)
         self._changed = threading.Condition()  # guards the marks, the snapshots and the round
@@ -107,9 +113,9 @@ class Together(Saver):
         left_s = this.hold_until - time.monotonic()
         if self._changed.wait_for(lambda: this.furthest, min(left_s, _QUIET_HOLD_S)):
             return
-        say(f"holding for up to {left_s:.0f} s to save, until every rank is in steps or done")
+        say(f"holding for up to {left_s:.0f} s to save, until every rank has answered")
         if not self._changed.wait_for(lambda: this.furthest, this.hold_until - time.monotonic()):
-            say("nothing can be saved until every rank has entered steps; going on meanwhile")
+            say("nothing can be saved until every rank has answered; going on meanwhile")
 
     def _hand_in(self, this: _Round) -> None:
         this.part = self.trail.part()
@@ -129,6 +135,8 @@ class Together(Saver):
 
     def _run_rounds(self) -> None:
         with contextlib.suppress(Closed):
+            if self._poller.topic % 2:  # it joined in mid-round, which has two decisions
+                self._poller.decide({"part": None}, self._commit)
             while not self.call.flags[SAVED]:
                 self._wait_until_due()
                 self._run_round()
@@ -155,18 +163,28 @@ class Together(Saver):
             if this.part is None:
                 raise Closed  # the standing ballot will carry it
             self.due = -math.inf if this.stops else math.inf
-        saved = self._poller.decide({"part": this.part}, self._commit)
-        if not saved:
-            say("the ranks did not save the same step, so the previous checkpoint stands")
+        obstacle = self._poller.decide({"part": this.part}, self._commit)
+        if obstacle:
+            say(f"{obstacle}, so the previous checkpoint stands")
         elif this.stops:
             say(f"saved with the other ranks after {describe(furthest) or 'no step'}")
-        self._end_round(this, saved)
+        if this.stops and decision["has_absentees"]:
+            self.call.flags[LEAVES_ALONE] = 1
+        self._end_round(this, saved=not obstacle)
 
-    def _commit(self, ballots: list[dict[str, Any]]) -> bool:
-        parts = [ballot["part"] for ballot in ballots]
-        if agreed := in_step(parts):
-            self._store.commit(parts)
-        return agreed
+    def _commit(self, ballots: list[_Ballot]) -> str:
+        """What kept the parts from becoming the checkpoint, if anything did."""
+        if None in ballots and _has_collectives():
+            # It would repeat the collectives of the steps that the others skip.
+            return f"rank {ballots.index(None)} has not entered steps, but may share collectives"
+        earlier = self._resumed_from or [[]] * len(ballots)
+        parts = [new["part"] if new else old for new, old in zip(ballots, earlier, strict=True)]
+        if None in parts:
+            return f"rank {parts.index(None)} entered steps in the middle of a save"
+        if not in_step(parts):
+            return "the ranks did not save the same step"
+        self._store.commit(parts)
+        return ""
 
     def _end_round(self, this: _Round, saved: bool) -> None:
         with self._changed:
@@ -188,8 +206,17 @@ def abstain(call: CallContext) -> None:
         box.cast(STANDING, {"position": (), "stop": False, "part": []})
 
 
-def _furthest(votes: list[dict[str, Any]]) -> dict[str, Any]:
+def _has_collectives() -> bool:
+    torch = sys.modules.get("torch.distributed")
+    return (
+        bool(torch and torch.is_available() and torch.is_initialized()) or "mpi4py" in sys.modules
+    )
+
+
+def _furthest(ballots: list[_Ballot]) -> dict[str, Any]:
+    votes = [vote for vote in ballots if vote]
     return {
+        "has_absentees": None in ballots,
         "position": max(vote["position"] for vote in votes),
         "stop": any(vote["stop"] for vote in votes),
     }
