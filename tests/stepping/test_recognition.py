@@ -17,7 +17,7 @@ import jobkit
 from jobkit.helpers import FunctionSequence
 from jobkit.worker.stepping.contents import walk
 from jobkit.worker.stepping.loop import steps
-from jobkit.worker.stepping.trail import CheckpointMismatchError
+from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from tests.stepping.attempts import STOPPED, Call, die, tick
 
 
@@ -55,7 +55,28 @@ def with_lines(out):
     return [first, second, unless_done(out, 2)]
 
 
-@pytest.mark.parametrize("sweep", [with_for, with_map, with_lines])
+def with_one_line(out):
+    return [unless_done(out, 0), unless_done(out, 1), unless_done(out, 2)]
+
+
+def with_while(out):
+    results, seed, folder = [], 0, os.urandom(4)
+    while seed < 3:
+        began = time.perf_counter()
+        results.append(unless_done(out, seed))
+        seconds = time.perf_counter() - began
+        seed += 1
+    return folder and seconds and results
+
+
+def with_arrays(out):
+    return [unless_done(out, int(data[0])) for data in np.arange(3)[:, None]]
+
+
+SWEEPS = [with_for, with_numpy, with_map, with_lines, with_one_line, with_while, with_arrays]
+
+
+@pytest.mark.parametrize("sweep", SWEEPS)
 @pytest.mark.parametrize("strike", [None, die])
 def test_finished_runs_may_be_skipped(tmp_path, sweep, strike):
     call = Call(tmp_path, lambda: sweep(tmp_path))
@@ -65,16 +86,60 @@ def test_finished_runs_may_be_skipped(tmp_path, sweep, strike):
     assert strike or call.ticks == 33
 
 
-@pytest.mark.parametrize("sweep", [with_for, with_numpy, with_lines])
+@pytest.mark.parametrize("sweep", SWEEPS)
 def test_a_run_without_a_mark_does_not_take_that_of_a_skipped_one(tmp_path, sweep):
     call = Call(tmp_path, lambda: sweep(tmp_path))
     assert call.attempt(11, die) is STOPPED
-    with pytest.raises(CheckpointMismatchError, match="another turn"):
+    with pytest.raises(CheckpointMismatchError, match=r"another turn|another value of seed"):
+        call.attempt()
+
+
+def test_runs_that_nothing_tells_apart_are_not_matched_by_their_order(tmp_path):
+    def train_next():
+        for _ in steps(10, {}):
+            tick()
+        (tmp_path / f"{len(list(tmp_path.glob('*.done')))}.done").touch()
+
+    def function():
+        while not (tmp_path / "2.done").exists():
+            train_next()
+
+    call = Call(tmp_path, function)
+    assert call.attempt(at_tick=15) is STOPPED
+    with pytest.raises(CheckpointMismatchError, match="nothing tells the saved runs"):
+        call.attempt()
+
+
+def test_runs_that_differ_only_in_their_random_state_resume(tmp_path):
+    def function():
+        random.seed(0)
+        while random.random() < 0.9:
+            for _ in steps(3, {}):
+                tick()
+        return random.random()
+
+    call = Call(tmp_path, function)
+    assert call.disturbed(seed=0, within=5) == function()
+    assert call.attempts > 2
+
+
+def test_a_run_from_deeper_in_the_stack_does_not_take_the_mark_of_a_skipped_one(tmp_path):
+    def function():
+        unless_done(tmp_path, 0)
+        return (lambda: unless_done(tmp_path, 1))()
+
+    call = Call(tmp_path, function)
+    assert call.attempt(11, die) is STOPPED
+    with pytest.raises(CheckpointMismatchError, match="another line"):
         call.attempt()
 
 
 def test_values_that_change_with_the_attempt_raise_no_alarm(tmp_path):
     def sweep():
+        try:
+            folder = {}["folder"]
+        except KeyError:  # newer Pythons jump back from here, as a `while` does
+            folder = ""
         with tempfile.TemporaryDirectory() as folder:
             return [train(n, pid=call.attempts, folder=folder) for n in range(3)]
 

@@ -10,7 +10,7 @@ import pytest
 
 from jobkit.worker import context
 from jobkit.worker.stepping.loop import steps
-from jobkit.worker.stepping.trail import CheckpointMismatchError
+from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from tests.stepping.attempts import STOPPED, Call, Fuse, die, request_stop, tick
 
 

@@ -2,7 +2,7 @@
 
     loop -> session -> tracked --marks--> trail <--commits-- alone | together
                           |
-                          +--items--> replay, sources       (trail -> identity)
+                          +--items--> replay, sources       (trail -> identity -> sites)
                           +--snapshots--> state -> contents, in_place, randomness, pickling
 
 A restarted function runs from its top, and each loop that it meets takes up its *mark*: a step,

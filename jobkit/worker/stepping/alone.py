@@ -8,7 +8,7 @@ from typing import Any
 from jobkit.store.checkpoints import Checkpoints
 from jobkit.worker.context import SAVED, STOP, CallContext
 from jobkit.worker.output import say
-from jobkit.worker.stepping.identity import Traits
+from jobkit.worker.stepping.identity import Identity
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.saver import Saver
 from jobkit.worker.stepping.trail import Level, Position, describe
@@ -24,10 +24,10 @@ class Alone(Saver):
         self._period_began = time.monotonic()
         self._next_spare_commit = -math.inf
 
-    def enter(self, steps: Steps[Any], traits: Traits) -> Level:
+    def enter(self, steps: Steps[Any], identity: Identity) -> Level:
         siblings = self.trail.innermost.mark.inner
         is_new = self.trail.innermost.loops_met > len(siblings)
-        level = self.trail.enter(steps, traits)
+        level = self.trail.enter(steps, identity)
         is_early = len(siblings) <= _LOOPS_ANNOUNCED
         if is_new and is_early and any(mark.loop == level.mark.loop for mark in siblings[:-1]):
             self._commit()  # a restart that skips the earlier ones must find a mark for this one

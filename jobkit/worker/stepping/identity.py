@@ -1,84 +1,154 @@
-"""Telling apart loops that look alike, such as those of `train(seed)` for several seeds.
+"""Telling apart the runs of a loop, such as those of `train(seed)` for several seeds.
 
-A restart may skip some of them, so their order is not enough. Each has *traits*:
+A restart may skip some of them, so their order says nothing. Each has *traits*, of three kinds:
 
-- The firm ones say where the function is: the line in each frame, and the variables of the `for`
-  statements around it. A loop never takes a mark that differs in one of these.
-- The others are the arguments in each frame, the scalars in `state` and the random state. These
-  may hold a time or a pid, so a difference says nothing, but a match with a later mark does.
+- Its *place* is the call that each frame is making, and the variables of the `for` statements
+  around it. That is enough, unless something else repeats it, such as a `while`.
+- Then its *values* must match too: the frames' variables, and what `state` holds.
+- *Hints* only break a tie, since a run may lack a seed: the random state and the models' weights.
 """
 
 from __future__ import annotations
 
-import dis
-import functools
 import inspect
 import itertools
+import os
 import pickle
 import sys
+import time
 from collections.abc import Iterator, Mapping
-from types import CodeType, FrameType
-from typing import Any
+from types import FrameType
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from jobkit.store.checkpoints import Mark
 from jobkit.worker.context import CallContext
 from jobkit.worker.stepping import randomness
 from jobkit.worker.stepping.contents import SCALARS, fingerprint, walk
+from jobkit.worker.stepping.in_place import parameters_of
+from jobkit.worker.stepping.mismatch import CheckpointMismatchError
+from jobkit.worker.stepping.sites import site_at
 
 Traits = dict[str, int]
 
-_FIRM = "!"
+# A trait's name begins with its kind.
+_PLACE, _VALUE, _HINT = "@", "=", "~"
+_WHOLE_PLACE = "place"
 _ROOM = 64
+_SAMPLES = 16
+_DAY_S = 86_400
 _OWN_REFERENCES = 3  # the frame's, a variable's and that of `getrefcount`
+_ADVICE = "Repeat it with `for` over numbers or names, such as `for turn in itertools.count()`"
 
 
-def traits_of(state: Mapping[Any, Any], call: CallContext) -> Traits:
-    traits = _scalars_in(state, "")
-    traits |= {name: crc32(pickle.dumps(now)) for name, now in randomness.capture().items()}
-    for depth, (frame, variables) in enumerate(_frames_of(call)):
-        code = frame.f_code
-        place = f"{depth} {code.co_name}"
-        version = crc32(code.co_code + code.co_linetable)  # an edited function has other lines
-        traits[f"{_FIRM}{place} {version}"] = (frame.f_lineno or 0) - code.co_firstlineno
-        targets = _loop_variables(code, frame.f_lasti) & variables.keys()
-        traits |= {f"{_FIRM}{place} {name}": fingerprint(variables[name]) for name in targets}
-        arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        given = sorted(targets.union(arguments) & variables.keys())
-        traits |= _scalars_in({name: _opened(variables[name]) for name in given}, place)
+class Identity(NamedTuple):
+    traits: Traits
+    may_share_place: bool
+
+
+def identify(state: Mapping[Any, Any], call: CallContext) -> Identity:
+    places: Traits = {}
+    values: Traits = {}
+    is_repeated = False
+    frames = list(_frames_of(call))[::-1]
+    for depth, (frame, variables) in enumerate(frames):
+        code, where = frame.f_code, f"{depth} {frame.f_code.co_name}: "
+        site = site_at(code, frame.f_lasti)
+        # An edited function has other instructions, so it is not compared with the old one.
+        places[f"{_PLACE}{where}version {crc32(code.co_code)}"] = site.number
+        turns = [_traits_in(_chosen(variables, names), _PLACE + where) for names in site.turns]
+        places.update(itertools.chain.from_iterable(turn.items() for turn in turns))
+        is_mapped = site.is_in_map and depth < len(frames) - 1  # the last only maps the items
+        if not is_repeated and (site.is_in_while or is_mapped or not all(turns)):
+            is_repeated, values = True, {}  # the frames further out are the same for each run
+        values |= _traits_in(_chosen(variables, site.given), _VALUE + where)
+    values |= _traits_in({"state": state}, _VALUE)
+    whole = {_WHOLE_PLACE: crc32(repr(places).encode())}
+    return Identity(whole | places | values | _hints(state), is_repeated)
+
+
+def recognise(loop: str, identity: Identity, marks: list[Mark], first: int) -> int:
+    """Which of the marks from `first` on is this run's. Raises unless exactly one can be."""
+    traits = identity.traits
+    in_place = (
+        index
+        for index in range(first, len(marks))
+        if marks[index].loop == loop and not _conflict(_PLACE, traits, marks[index])
+    )
+    found = next(in_place, None)
+    if found is None:
+        raise CheckpointMismatchError(
+            f"{loop} was saved for another turn of a `for` around it, or from another line"
+        )
+    visits = sum(mark.traits.get(_WHOLE_PLACE) == traits[_WHOLE_PLACE] for mark in marks)
+    if visits <= 1 and not identity.may_share_place:
+        return found
+    fitting = [index for index in (found, *in_place) if not _conflict(_VALUE, traits, marks[index])]
+    if not fitting:
+        raise CheckpointMismatchError(
+            f"{loop} was saved with another value of {_conflict(_VALUE, traits, marks[found])}, "
+            f"so perhaps for another run. {_ADVICE}"
+        )
+    hints = {trait for trait in traits.items() if trait[0].startswith(_HINT)}
+    matches = [len(hints & marks[index].traits.items()) for index in fitting]
+    if matches.count(max(matches)) > 1:
+        raise CheckpointMismatchError(f"nothing tells the saved runs of {loop} apart. {_ADVICE}")
+    return fitting[matches.index(max(matches))]
+
+
+def _conflict(kind: str, traits: Traits, mark: Mark) -> str:
+    """A variable in which the two differ. One that either lacks says nothing."""
+    for name, value in mark.traits.items():
+        if name.startswith(kind) and traits.get(name, value) != value:
+            return name[1:].split(": ", 1)[-1]
+    return ""
+
+
+def _chosen(variables: dict[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: variables[name] for name in sorted(names & variables.keys())}
+
+
+def _traits_in(variables: dict[str, Any], prefix: str) -> Traits:
+    traits = {}
+    for variable, value in variables.items():
+        is_record = type(value).__dictoffset__ and not (callable(value) or isinstance(value, dict))
+        inside = itertools.islice(walk({0: vars(value) if is_record else value}, _ROOM), 2 * _ROOM)
+        for path, each in [("", value), *inside]:
+            name = prefix + variable + path.removeprefix("state[0]")
+            if not _is_of_this_attempt(name, each) and (number := _number_for(each)) is not None:
+                traits[name] = number
     return traits
 
 
-def recognise(loop: str, traits: Traits, marks: list[Mark]) -> int | None:
-    """Which of the marks is this loop's: the first that has all the matches that any has."""
-    if marks[0].traits == traits:
-        return 0
-    matches = {
-        index: traits.items() & mark.traits.items()
-        for index, mark in enumerate(marks)
-        if mark.loop == loop
-    }
-    best = max(matches, key=lambda index: len(matches[index]))
-    differing = (
-        name for name, value in marks[best].traits.items() if traits.get(name, value) != value
-    )
-    if any(name.startswith(_FIRM) for name in differing):
+def _hints(state: Mapping[Any, Any]) -> Traits:
+    hints = {name: crc32(pickle.dumps(now)) for name, now in randomness.capture().items()}
+    for name, value in itertools.islice(walk(state, _ROOM), 2 * _ROOM):
+        hints[f"kind of {name}"] = fingerprint(type(value))
+        for last in list(parameters_of(value))[-1:]:  # the first may well be frozen
+            hints[name] = _number_for(last) or 0
+    return {_HINT + name: number for name, number in hints.items()}
+
+
+def _number_for(value: Any) -> int | None:
+    if type(value) in (int, float):
+        return crc32(pickle.dumps(value))  # `hash` takes -1 for -2
+    if isinstance(value, SCALARS):
+        return fingerprint(value)
+    if type(value).__name__ not in ("ndarray", "Tensor", "Parameter"):
         return None
-    # A trait that the best mark lacks says nothing against it.
-    others = (name for found in matches.values() for name, _ in found - matches[best])
-    return None if any(name in marks[best].traits for name in others) else best
+    try:
+        flat = value.flat if hasattr(value, "flat") else value.detach().reshape(-1)
+        sample = flat[:: len(flat) // _SAMPLES + 1].tolist()
+    except Exception:  # a sparse tensor, one without data, or a namesake
+        return None
+    return hash((*value.shape, *map(fingerprint, sample)))
 
 
-def _scalars_in(values: Mapping[Any, Any], prefix: str) -> Traits:
-    found = itertools.islice(walk(values, _ROOM), 2 * _ROOM)
-    return {
-        prefix + name: fingerprint(value) for name, value in found if isinstance(value, SCALARS)
-    }
-
-
-def _opened(value: object) -> object:
-    """The attributes of an object such as a configuration."""
-    return vars(value) if type(value).__dictoffset__ and not callable(value) else value
+def _is_of_this_attempt(name: str, value: object) -> bool:
+    """Whether it is a reading of a clock, or this process's id."""
+    if type(value) is float and value > 1 and value % 1:
+        return any(0 <= clock() - value < _DAY_S for clock in (time.time, time.monotonic))
+    return "pid" in name and type(value) is int and value == os.getpid()
 
 
 def _frames_of(call: CallContext) -> Iterator[tuple[FrameType, dict[str, Any]]]:
@@ -102,22 +172,3 @@ def _variables_of(frame: FrameType) -> dict[str, Any]:
     if is_copy and sys.getrefcount(view) <= _OWN_REFERENCES:
         view.clear()
     return variables
-
-
-@functools.lru_cache
-def _loop_variables(code: CodeType, offset: int) -> frozenset[str]:
-    """The targets of the `for` statements whose bodies hold this offset."""
-    program = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-    names: list[str] = []
-    for index, loop in enumerate(program):
-        if loop.opname != "FOR_ITER" or not program[index + 1].offset <= offset < loop.argval:
-            continue
-        for each in program[index + 1 :]:
-            if not each.opname.startswith(("STORE_", "UNPACK_")):
-                break
-            if each.opname == "STORE_FAST_LOAD_FAST":
-                names.append(each.argval[0])
-                break
-            if each.opname.startswith("STORE_"):
-                names += each.argval if isinstance(each.argval, tuple) else [each.argval]
-    return frozenset(names)

@@ -6,10 +6,11 @@ from typing import Any
 
 from jobkit.store.checkpoints import Checkpoints, Part
 from jobkit.worker.context import CallContext
-from jobkit.worker.stepping.identity import Traits
+from jobkit.worker.stepping.identity import Identity
 from jobkit.worker.stepping.loop import Steps
+from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from jobkit.worker.stepping.snapshots import Snapshots
-from jobkit.worker.stepping.trail import CheckpointMismatchError, Level, Position, Trail
+from jobkit.worker.stepping.trail import Level, Position, Trail
 
 
 class Saver(abc.ABC):
@@ -27,7 +28,7 @@ class Saver(abc.ABC):
         self.trail = Trail(self._committed)
 
     @abc.abstractmethod
-    def enter(self, steps: Steps[Any], traits: Traits) -> Level: ...
+    def enter(self, steps: Steps[Any], identity: Identity) -> Level: ...
 
     @abc.abstractmethod
     def leave(self, level: Level) -> None: ...

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 from jobkit.worker.stepping import pickling, randomness
 from jobkit.worker.stepping.contents import SCALARS, walk
 from jobkit.worker.stepping.in_place import has_state_dict, kind_of, parameters_of
+from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from jobkit.worker.stepping.snapshots import Snapshots
 from jobkit.worker.stepping.sources import sources
-from jobkit.worker.stepping.trail import CheckpointMismatchError
 
 ROOM = 10_000  # how many values inside containers are searched for anchors
 _ITEMS = "the iterable"

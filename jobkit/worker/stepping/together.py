@@ -28,7 +28,7 @@ from jobkit.store.ballots import STANDING
 from jobkit.store.checkpoints import Checkpoints, Part
 from jobkit.worker.context import LEAVES_ALONE, SAVED, STOP, CallContext, Stopped
 from jobkit.worker.output import say
-from jobkit.worker.stepping.identity import Traits
+from jobkit.worker.stepping.identity import Identity
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.polling import Closed, Poller
 from jobkit.worker.stepping.saver import Saver
@@ -69,9 +69,9 @@ class Together(Saver):
         self._thread = threading.Thread(target=self._run_rounds, name="jobkit-steps", daemon=True)
         self._thread.start()
 
-    def enter(self, steps: Steps[Any], traits: Traits) -> Level:
+    def enter(self, steps: Steps[Any], identity: Identity) -> Level:
         with self._changed:
-            return self.trail.enter(steps, traits)
+            return self.trail.enter(steps, identity)
 
     def leave(self, level: Level) -> None:
         with self._changed:

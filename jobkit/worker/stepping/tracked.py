@@ -13,15 +13,16 @@ from jobkit.worker.output import say
 from jobkit.worker.stepping import randomness
 from jobkit.worker.stepping.cautions import Cautions
 from jobkit.worker.stepping.exits import ForStatement
-from jobkit.worker.stepping.identity import traits_of
+from jobkit.worker.stepping.identity import identify
 from jobkit.worker.stepping.in_place import has_state_dict
 from jobkit.worker.stepping.loop import Steps
+from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from jobkit.worker.stepping.pace import Pace
 from jobkit.worker.stepping.replay import Witness, probed, shared_generator_error
 from jobkit.worker.stepping.saver import Saver
 from jobkit.worker.stepping.sources import is_sized
 from jobkit.worker.stepping.state import LoopState
-from jobkit.worker.stepping.trail import END, CheckpointMismatchError
+from jobkit.worker.stepping.trail import END
 
 T = TypeVar("T")
 
@@ -33,7 +34,7 @@ class TrackedLoop(Generic[T]):
         self._state = LoopState(steps.state, steps.items)
         self._cautions = cautions
         self._witness = Witness[T]()
-        self._level = saver.enter(steps, traits_of(steps.state, saver.call))
+        self._level = saver.enter(steps, identify(steps.state, saver.call))
         self._mark = self._level.mark
         self._pace = Pace(saver, self._level)
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from jobkit.store.checkpoints import Mark, Part, from_part, to_part
 from jobkit.worker.stepping import randomness
-from jobkit.worker.stepping.identity import Traits, recognise
+from jobkit.worker.stepping.identity import Identity, recognise
 from jobkit.worker.stepping.loop import Steps
+from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 
 # Which loop, which step, which loop in that step, and so on. Later places compare as greater.
 Position = tuple[int, ...]
@@ -20,16 +21,6 @@ END = sys.maxsize  # in place of a step
 def describe(position: Position) -> str:
     steps = position[2::2]  # the function itself counts as a step
     return ", inner ".join("loop's end" if step == END else f"step {step}" for step in steps)
-
-
-class CheckpointMismatchError(RuntimeError):
-    """The function did not retrace the loops that its checkpoint describes."""
-
-    def __init__(self, problem: str) -> None:
-        super().__init__(
-            f"Cannot resume: {problem}. Has the code changed, or does its path depend on a value "
-            "that is not in the loops' state? To start over, use retry(resume=False)."
-        )
 
 
 class Level:
@@ -84,7 +75,7 @@ class Trail:
     def part(self) -> Part:
         return to_part(self.top.mark.inner)
 
-    def enter(self, steps: Steps[Any], traits: Traits) -> Level:
+    def enter(self, steps: Steps[Any], identity: Identity) -> Level:
         """Open the loop that was just admitted, at its mark if it has one."""
         loop, outer = repr(steps), self.innermost
         marks, index = outer.mark.inner, outer.loops_met - 1
@@ -92,14 +83,10 @@ class Trail:
             marks.append(Mark(loop, randomness.as_text()))
         elif marks[index].loop != loop:
             raise CheckpointMismatchError(f"{marks[index].loop} was saved, but {loop} is running")
-        elif (skipped := recognise(loop, traits, marks[index:])) is None:
-            raise CheckpointMismatchError(
-                f"{loop} was saved for another turn of a `for` around it, or from another line"
-            )
         else:
-            del marks[index : index + skipped]
+            del marks[index : recognise(loop, identity, marks, index)]  # runs that are skipped
             randomness.restore_text(marks[index].entry_randomness)
-        marks[index].traits = traits  # so that a pid is the same in all marks, and favours none
+        marks[index].traits = identity.traits
         self.every_s = min(steps.every_s, outer.every_s)
         self.levels.append(Level(marks[index], (*outer.position, index), steps.state, self.every_s))
         return self.innermost
