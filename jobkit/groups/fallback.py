@@ -43,6 +43,8 @@ class Fallback:
     def advance(self) -> None:
         """Cheap unless some job's time has come."""
         ledger, now = self.tracker.ledger, time.monotonic()
+        if ledger.is_complete:
+            choices.discard_environment(ledger.submission)
         for part in self._current_parts():
             if not self._has_noted_start and (ledger.has_started(part.start) or ledger.journals):
                 self._has_noted_start = True

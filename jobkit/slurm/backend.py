@@ -15,9 +15,11 @@ from jobkit.slurm import commands, queries
 from jobkit.slurm.sbatch import sbatch
 from jobkit.slurm.script import render
 from jobkit.slurm.standing import parse_standing
+from jobkit.store import choices
 from jobkit.store.events import Events
 from jobkit.store.records import Part
 from jobkit.store.submission import Submission
+from jobkit.variables import inheritable
 
 _IDS_PER_COMMAND = 2000
 _MOST_DEPENDENCIES = 200  # any subset will do: they only delay the start
@@ -43,7 +45,7 @@ class Slurm(NamedTuple):
 
     def start(self, submission: Submission, part: Part, after: Sequence[str]) -> Part:
         text, options, arguments = render(submission, part)
-        arguments += self._cluster_option
+        arguments += self._cluster_option + _submitters_environment(submission, part)
         if "chdir" not in options and submission.manifest.cwd != os.getcwd():
             arguments.append(f"--chdir={submission.manifest.cwd}")
         if after:
@@ -143,6 +145,18 @@ class Slurm(NamedTuple):
 
     def _scontrol(self, *words: str) -> str:
         return commands.check(["scontrol", *self._cluster_option, *words], self.conf)
+
+
+def _submitters_environment(submission: Submission, part: Part) -> list[str]:
+    """A group that falls back gets its submitter's variables, whichever client sends it."""
+    manifest, kept = submission.manifest, choices.environment_file(submission)
+    if not manifest.is_group:
+        return []
+    if part.choice and os.path.exists(kept):
+        return [f"--export-file={kept}"]
+    if part.choice + 1 < len(manifest.parameters["choices"]):
+        choices.keep_environment(submission, inheritable())
+    return []
 
 
 def _after(allocations: Sequence[str], own: str | None = None) -> str:

@@ -42,6 +42,22 @@ def moved_to(submission: Submission, job: str) -> int:
         return 0
 
 
+def environment_file(submission: Submission) -> str:
+    """The variables of a group's submitter, for whichever client has to submit it again."""
+    return submission.file("environment")
+
+
+def keep_environment(submission: Submission, variables: Mapping[str, str]) -> None:
+    entries = (os.fsencode(f"{name}={value}\0") for name, value in variables.items())
+    files.publish(environment_file(submission), b"".join(entries))
+
+
+def discard_environment(submission: Submission) -> None:
+    """As soon as the group cannot fall back any more, since variables carry secrets."""
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(environment_file(submission))
+
+
 def read_failures(root: str) -> dict[str, float]:
     """When each node type last failed to start a job in time."""
     try:

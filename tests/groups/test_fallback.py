@@ -1,5 +1,6 @@
 """Falling back from a full partition. Each test has a cluster of its own to fill."""
 
+import os
 import time
 from functools import partial
 
@@ -135,20 +136,24 @@ def test_the_wait_counts_from_when_the_job_could_start(cluster, blocker, executo
 
 
 def test_without_a_client_work_waits_and_the_next_client_moves_it(
-    cluster, blocker, folder, run_script
+    cluster, blocker, folder, run_script, monkeypatch
 ):
     source = """
         import os, sys, jobkit
 
         ex = jobkit.AutoExecutor(sys.argv[1], partitions={"owned": 1, "shared": 0})
         ex.update_parameters(start_within_min=0.1)
-        where = lambda: os.environ["SLURM_JOB_PARTITION"]
+        where = lambda: (os.environ["SLURM_JOB_PARTITION"], os.getenv("OWN"), os.getenv("LATER"))
         group = ex.submit_group(jobkit.PlacementGroup([{"CPU": 1}]), [where])
         print(ex.submit(where).job_id, group.job_id)
     """
-    ids = run_script(source, folder).split()
+    ids = run_script(source, folder, OWN="two\nlines").split()
+    monkeypatch.setenv("LATER", "of another shell")
     assert cluster.run("squeue", "-h", "-tPENDING", "-o%P").split() == ["owned", "owned"]
-    assert [jobkit.open(folder)[job_id].result(90) for job_id in ids] == ["shared", "shared"]
+    assert [jobkit.open(folder)[job_id].result(90) for job_id in ids] == [
+        ("shared", "two\nlines", None)
+    ] * 2
+    assert not list(folder.rglob("environment"))
 
 
 def test_every_move_takes_effect_beside_a_running_element(cluster):
@@ -166,3 +171,17 @@ def test_a_running_element_does_not_hide_a_refused_move(mocker, refusal):
     mocker.patch.object(Slurm, "_scontrol", side_effect=error)
     with pytest.raises(SchedulerError, match=refusal):
         Slurm("", None).move("7", "shared")
+
+
+def test_a_heterogeneous_group_falls_back_with_its_variables(own_slurm, folder, monkeypatch):
+    cluster = own_slurm(accounting=False)
+    busy = cluster.sbatch("sleep 300", "--partition=urgent", "--exclusive")
+    cluster.wait_for_state(busy, "RUNNING")
+    monkeypatch.setenv("OWN", "value")
+    executor = jobkit.AutoExecutor(
+        folder, partitions={"scavenge": 1, "gpu": 0}, start_within_min=0.05
+    )
+    group = PlacementGroup([{"CPU": 1}, {"CPU": 4}], "STRICT_SPREAD")
+    job = executor.submit_group(group, [lambda: (seat().host, os.getenv("OWN"))] * 2)
+    monkeypatch.delenv("OWN")
+    assert sorted(job.results(90)) == [("gpu1", "value"), ("gpu2", "value")]

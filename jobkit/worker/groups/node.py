@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from jobkit.store.choices import discard_environment
 from jobkit.worker import status
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.groups.layout import Layout, MisplacedError, confine_to
@@ -11,6 +12,7 @@ from jobkit.worker.run import fail_to_start
 
 
 def run_node(assignment: Assignment) -> int:
+    discard_environment(assignment.submission)
     try:
         layout = Layout(assignment)
     except MisplacedError as error:
