@@ -6,15 +6,18 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from jobkit.backend import Backend, Watched
 from jobkit.errors import SchedulerError
-from jobkit.folder import Folder
+from jobkit.folder import Folder, sweeps_in
 from jobkit.store import remains
-from jobkit.store.ledger import Ledger
-from jobkit.store.remains import Remains
+from jobkit.store.catalogue import Catalogue
+from jobkit.store.overlap import overlapped
+from jobkit.store.remains import Remains, Tree
 from jobkit.store.submission import Submission
+from jobkit.store.sweeps import Generation
 from jobkit.sweep import Sweep
 from jobkit.watcher import watcher
 
@@ -28,29 +31,33 @@ class Plan(NamedTuple):
     kept: dict[str, str]  # why, by the sweep's name
 
     @property
-    def paths(self) -> list[str]:
-        return [p for _, own in self.sweeps.values() for p in own.paths] + self.leftovers.paths
+    def is_empty(self) -> bool:
+        return not (self.sweeps or self.leftovers.trees)
 
     def carry_out(self) -> None:
-        for _, own in self.sweeps.values():
-            own.delete()
+        overlapped(Remains.delete, [own for _, own in self.sweeps.values()])
         self.leftovers.delete()
 
 
 class _Stored:
     """A sweep with all its submissions, including those that only lend their calls to others."""
 
-    def __init__(self, sweep: Sweep[Any], submissions: list[Submission]) -> None:
+    def __init__(
+        self, sweep: Sweep[Any], generations: list[Generation], submissions: list[Submission]
+    ) -> None:
         self.sweep = sweep
         self.submissions = submissions
-        launched = {generation.submission for generation in sweep._history.read()}
-        self.trackers = [watcher.follow(s) for s in submissions if s.id in launched]
+        launched = {generation.submission for generation in generations}
+        self.trackers = watcher.follow_all(s for s in submissions if s.id in launched)
         lenders = {name for s in submissions if s.manifest.has_origins for name, _ in s.origins}
-        self._unlaunched = [s for s in submissions if s.id not in launched | lenders]
+        self._unlaunched = [s.path for s in submissions if s.id not in launched | lenders]
 
-    @property
-    def idle_s(self) -> float:
-        return min((_idle_s(submission.path) for submission in self.submissions), default=0)
+    @cached_property
+    def trees(self) -> list[Tree]:
+        return remains.measure([submission.path for submission in self.submissions])
+
+    def is_mine_and_idle(self, seconds: float | None) -> bool:
+        return all(_is_mine_and_idle(tree, seconds) for tree in self.trees)
 
     @property
     def pools(self) -> set[str]:
@@ -60,7 +67,8 @@ class _Stored:
 
     @property
     def is_live(self) -> bool:
-        is_being_submitted = any(_idle_s(s.path) < _AT_REST_S for s in self._unlaunched)
+        unlaunched = remains.measure(self._unlaunched)
+        is_being_submitted = not all(_is_mine_and_idle(tree, _AT_REST_S) for tree in unlaunched)
         return is_being_submitted or not all(t.ledger.is_complete for t in self.trackers)
 
     def needs(self, root: str) -> Iterator[str]:
@@ -70,13 +78,14 @@ class _Stored:
         for submission in self.submissions:
             if submission.manifest.has_origins:
                 yield from (name for name, _ in submission.origins)
-            for folder, name, _ in submission.upstream() if may_run else ():
-                if os.path.realpath(folder) == os.path.realpath(root):
-                    yield name
+            upstream = {(folder, name) for folder, name, _ in submission.upstream() if may_run}
+            yield from (n for f, n in upstream if os.path.realpath(f) == os.path.realpath(root))
+
+    def dependent_roots(self) -> set[str]:
+        return {other for submission in self.submissions for other in submission.dependent_roots()}
 
     def remains(self) -> Remains:
-        ledgers = [Ledger(submission).refresh() for submission in self.submissions]
-        return remains.of_sweep(self.sweep._history, ledgers)
+        return remains.of_sweep(self.sweep._history, (t.ledger for t in self.trackers), self.trees)
 
 
 def plan(
@@ -87,12 +96,10 @@ def plan(
     with_leftovers: bool = False,
 ) -> Plan:
     """What can go, of these sweeps or of all, if it has been idle for so long."""
-    stored, orphans = _survey(folder)
-    wanted = {
-        name: each
-        for name, each in stored.items()
-        if (histories is None or name in histories) and (not idle_s or each.idle_s >= idle_s)
-    }
+    stored, orphans = _survey(folder.root)
+    named = [name for name in stored if histories is None or name in histories]
+    verdicts = overlapped(lambda name: stored[name].is_mine_and_idle(idle_s), named)
+    wanted = {name: stored[name] for name, fits in zip(named, verdicts, strict=True) if fits}
     watcher.refresh(tracker for each in wanted.values() for tracker in each.trackers)
     kept = {name: "it has calls that have not ended" for name, s in wanted.items() if s.is_live}
     # A pool may read its tasks again, as when it restarts.
@@ -100,24 +107,27 @@ def plan(
     kept |= {name: "its pool is still open" for name, s in wanted.items() if s.pools & live}
     kept |= _still_allocated({name: s for name, s in wanted.items() if name not in kept})
     kept |= _needed(folder.root, stored, going=wanted.keys() - kept.keys())
-    going = {name: (s.sweep, s.remains()) for name, s in wanted.items() if name not in kept}
 
-    wants_orphans = histories is None or with_leftovers
-    stale = Remains(folder.root, (p for p in orphans if wants_orphans and _idle_s(p) > _AT_REST_S))
-    blobs = remains.unused_blobs(folder.root, [stale, *(own for _, own in going.values())])
+    going = [each for name, each in wanted.items() if name not in kept]
+    found = zip(going, overlapped(_Stored.remains, going), strict=True)
+    sweeps = {each.sweep._history.name: (each.sweep, own) for each, own in found}
+    strays = remains.measure(orphans if histories is None or with_leftovers else [])
+    stale = [tree for tree in strays if _is_mine_and_idle(tree, _AT_REST_S)]
+    blobs = remains.unused_blobs(folder.root, [*stale, *(t for each in going for t in each.trees)])
     reasons = {stored[name].sweep.name: why for name, why in kept.items()}
-    return Plan(going, Remains(folder.root, stale.paths + blobs), reasons)
+    return Plan(sweeps, Remains(folder.root, stale + blobs), reasons)
 
 
-def _survey(folder: Folder) -> tuple[dict[str, _Stored], list[str]]:
-    """This user's sweeps by their histories' names, and the submissions that belong to none."""
-    whole, partial = remains.survey(folder.root)
+def _survey(root: str) -> tuple[dict[str, _Stored], list[str]]:
+    """The sweeps by their histories' names, and the submissions that belong to none."""
+    catalogue = Catalogue(root)
+    sweeps = {sweep._history.name: sweep for sweep in sweeps_in(catalogue)}
     by_sweep = defaultdict(list)
-    for submission in whole:
+    for submission in catalogue.submissions.values():
         by_sweep[submission.manifest.sweep].append(submission)
-    sweeps = {sweep._history.name: sweep for sweep in folder.sweeps()}
-    stored = {n: _Stored(s, by_sweep.pop(n)) for n, s in sweeps.items() if n in by_sweep}
-    return stored, partial + [submission.path for rest in by_sweep.values() for submission in rest]
+    stored = {n: _Stored(sweep, catalogue.histories[n], by_sweep[n]) for n, sweep in sweeps.items()}
+    orphans = [s.path for name in by_sweep.keys() - catalogue.histories for s in by_sweep[name]]
+    return stored, catalogue.unfinished + orphans
 
 
 def _still_allocated(ended: dict[str, _Stored]) -> dict[str, str]:
@@ -125,7 +135,7 @@ def _still_allocated(ended: dict[str, _Stored]) -> dict[str, str]:
     watched: dict[Backend, dict[str, Watched]] = defaultdict(dict)
     sweep_of = {}
     for name, each in ended.items():
-        for tracker in each.trackers if each.idle_s < _AT_REST_S else ():
+        for tracker in () if each.is_mine_and_idle(_AT_REST_S) else each.trackers:
             if tracker.submission.manifest.backend != "debug":
                 sweep_of[tracker.submission.id] = name
                 own = (a for part in tracker.ledger.parts.values() for a in part.allocations())
@@ -147,8 +157,8 @@ def _needed(root: str, stored: dict[str, _Stored], going: set[str]) -> dict[str,
     sweep_of = {s.id: name for name, each in stored.items() for s in each.submissions}
     kept: dict[str, str] = {}
     staying = [(each, "") for name, each in stored.items() if name not in going]
-    for other in _dependent_roots(root, (stored[name] for name in going)):
-        staying += [(each, f" in {other}") for each in _survey(Folder(other))[0].values()]
+    for other in _dependent_roots(root, [stored[name] for name in going]):
+        staying += [(each, f" in {other}") for each in _survey(other)[0].values()]
     for each, where in staying:  # which grows
         for name in {sweep_of.get(needed, "") for needed in set(each.needs(root))}:
             if name in going and name not in kept:
@@ -157,10 +167,10 @@ def _needed(root: str, stored: dict[str, _Stored], going: set[str]) -> dict[str,
     return kept
 
 
-def _dependent_roots(root: str, sweeps: Iterable[_Stored]) -> set[str]:
-    noted = {other for each in sweeps for s in each.submissions for other in s.dependent_roots()}
-    return {other for other in noted if os.path.isdir(other) and not os.path.samefile(other, root)}
+def _dependent_roots(root: str, sweeps: list[_Stored]) -> Iterable[str]:
+    noted = set[str]().union(*overlapped(_Stored.dependent_roots, sweeps))
+    return (other for other in noted if os.path.isdir(other) and not os.path.samefile(other, root))
 
 
-def _idle_s(path: str) -> float:
-    return time.time() - remains.last_change(path)
+def _is_mine_and_idle(tree: Tree, seconds: float | None) -> bool:
+    return tree.owner == os.getuid() and (not seconds or time.time() - tree.last_change >= seconds)

@@ -4,35 +4,38 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from jobkit.errors import SchedulerError
+from jobkit.store.overlap import overlapped
 from jobkit.store.submission import Submission
 from jobkit.watcher import Followed, watcher
 
 
-def cancel(tracker: Followed, calls: Iterable[int], *, check: bool = True) -> None:
+def cancel(calls: Mapping[Followed, Iterable[int]], *, check: bool = True) -> None:
+    """However many submissions the calls are of, each scheduler is told once."""
+    watcher.look(calls)
     # An old id may belong to another job by now, which the scheduler's answer will show.
-    (watcher.look if tracker.is_fresh or tracker.answers else watcher.refresh)([tracker])
+    watcher.ask(tracker for tracker in calls if not tracker.is_known)
     with watcher.lock:
-        live = [call for call in calls if not tracker.ledger.causes[call]]
-        allocations = tracker.to_cancel(live) if live else []
-    if not live:
-        return
-    try:
-        tracker.backend.cancel(allocations)
-    except SchedulerError:
-        if check:
-            raise
-        return
-    tracker.submission.cancel(live)
-    watcher.look([tracker])
+        live = {t: [call for call in own if not t.ledger.causes[call]] for t, own in calls.items()}
+        allocations = {tracker: tracker.to_cancel(own) for tracker, own in live.items() if own}
+    for backend in {tracker.backend for tracker in allocations}:
+        trackers = [tracker for tracker in allocations if tracker.backend == backend]
+        try:
+            backend.cancel([name for tracker in trackers for name in allocations[tracker]])
+        except SchedulerError:
+            if check:
+                raise
+        else:
+            overlapped(lambda tracker: tracker.submission.cancel(live[tracker]), trackers)
+            watcher.look(trackers)
 
 
 def cancel_if_owner(tracker: Followed, call: int, owner: int) -> None:
     if os.getpid() == owner:  # not in a forked child
         with contextlib.suppress(OSError):
-            cancel(tracker, [call], check=False)
+            cancel({tracker: [call]}, check=False)
 
 
 def preempt(tracker: Followed, call: int) -> None:

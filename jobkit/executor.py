@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import itertools
 import os
 import sys
 import threading
@@ -24,7 +25,7 @@ from jobkit.slurm.presence import is_available
 from jobkit.store import logs
 from jobkit.store.records import OWN, WORKERS, Part
 from jobkit.store.submission import Submission
-from jobkit.store.sweeps import Generation, History
+from jobkit.store.sweeps import Generation, History, first_generation
 from jobkit.submitting.batch import Batch
 from jobkit.submitting.capture import check_lengths
 from jobkit.submitting.draft import Draft, Target
@@ -235,11 +236,12 @@ class Executor(futures.Executor):
         """Take no more calls. `cancel_futures` cancels those that have not started."""
         self._is_shut_down = True
         paths = [path for path in self._submitted if os.path.isdir(path)]
-        trackers = [watcher.follow(Submission.at(path)) for path in paths]
+        trackers = watcher.follow_all(map(Submission.at, paths))
         watcher.look(trackers)
-        for tracker in trackers if cancel_futures else ():
-            ledger = tracker.ledger
-            control.cancel(tracker, [call for call in ledger.live() if not ledger.is_running(call)])
+        if cancel_futures:
+            control.cancel(
+                {t: itertools.filterfalse(t.ledger.is_running, t.ledger.live()) for t in trackers}
+            )
         for tracker in trackers if wait else ():
             control.run_on_demand(tracker, tracker.ledger.live())
             watcher.wait(lambda: tracker.ledger.is_complete, None)  # noqa: B023 - called right here
@@ -266,8 +268,7 @@ class Executor(futures.Executor):
             return Sweep(History(str(self.folder), ""), Generation([]))
         self._note(tracker)
         submission = tracker.submission
-        runs = [(submission.id, 0, submission.manifest.calls)]
-        return Sweep(History(submission.root, submission.id), Generation(runs, submission.id))
+        return Sweep(History(submission.root, submission.id), first_generation(submission))
 
 
 class SlurmExecutor(Executor):

@@ -9,6 +9,7 @@ from typing import Any
 from jobkit.handles import handle
 from jobkit.job import Job
 from jobkit.store import logs, sweeps
+from jobkit.store.catalogue import Catalogue
 from jobkit.store.sweeps import History
 from jobkit.sweep import Sweep
 from jobkit.watcher import Followed, watcher
@@ -46,12 +47,11 @@ class Folder(Mapping[str, Any]):
         return (sweep.name for sweep in self.sweeps())
 
     def __len__(self) -> int:
-        return sum(1 for _ in sweeps.histories(self.root))
+        return len(Catalogue(self.root).whole_sweeps())
 
     def sweeps(self) -> list[Sweep[Any]]:
         """Every sweep, the oldest first. A lone job is a sweep of one."""
-        found = [Sweep[Any](history, history.read()[-1]) for history in sweeps.histories(self.root)]
-        return sorted(found, key=lambda sweep: sweep.created)
+        return sweeps_in(Catalogue(self.root))
 
     def sweep(self, name: str | int) -> Sweep[Any]:
         """The sweep with this key, or the one that this job or array belongs to."""
@@ -72,6 +72,15 @@ class Folder(Mapping[str, Any]):
         if submission is None:
             raise KeyError(f"{self.root} holds no sweep or job named {name!r}")
         return watcher.follow(submission)
+
+
+def sweeps_in(catalogue: Catalogue) -> list[Sweep[Any]]:
+    latest = catalogue.whole_sweeps()
+    ids = {run[0] for generation in latest.values() for run in generation.runs}
+    # All at once, which overlaps their reads, and held until the sweeps hold them.
+    _trackers = watcher.follow_all(catalogue.submissions[name] for name in ids)
+    found: list[Sweep[Any]] = [Sweep(History(catalogue.root, n), g) for n, g in latest.items()]
+    return sorted(found, key=lambda sweep: sweep.created)
 
 
 def open(folder: str | os.PathLike[str]) -> Folder:

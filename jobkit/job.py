@@ -119,7 +119,7 @@ class Job(futures.Future[R]):
         """One of Slurm's state names."""
         watcher.glance()
         if not (self._cause or self._tracker.answer(self._call) or self.running()):
-            watcher.refresh([self._tracker], politely=True)
+            watcher.ask([self._tracker], politely=True)
         return self._tracker.state(self._call)
 
     def get_info(self, mode: str = "force") -> dict[str, str]:
@@ -246,7 +246,7 @@ class Job(futures.Future[R]):
 
         If the scheduler cannot be told, this raises, or with `check=False` gives False.
         """
-        control.cancel(self._tracker, [self._call], check=check)
+        control.cancel({self._tracker: [self._call]}, check=check)
         return self.cancelled()
 
     def cancelled(self) -> bool:

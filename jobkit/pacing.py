@@ -14,6 +14,11 @@ def look_interval(waited_s: float) -> float:
     return _clamp(waited_s / 100, _LOOK_S)
 
 
+def rest_after(busy_s: float) -> float:
+    """A large array has news all the time, and reading it must not take over a login node."""
+    return min(3 * busy_s, _LOOK_S[1])
+
+
 def _clamp(value: float, limits: tuple[float, float]) -> float:
     return min(max(value, limits[0]), limits[1])
 

@@ -79,8 +79,12 @@ class Record(NamedTuple):
             ranges.append(LogRange(submission.log(self.job_id, rank, stream)))
         return ranges
 
-    def log(self, ranks: list[int], stream: str) -> str | None:
-        texts = [logs.read_log(*part) for rank in ranks for part in self.log_ranges(rank, stream)]
+    def log(self, ranks: list[int], stream: str, last_lines: int | None = None) -> str | None:
+        """`last_lines` is for each rank's log, and for each attempt of a packed call."""
+        parts = [part for rank in ranks for part in self.log_ranges(rank, stream)]
+        if last_lines is not None:
+            parts = [p._replace(start=logs.start_of_last_lines(*p, last_lines)) for p in parts]
+        texts = [logs.read_log(*part) for part in parts]
         found = [text for text in texts if text is not None]
         return "".join(found) if found else None
 

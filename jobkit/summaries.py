@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from jobkit.errors import FailedSweepError, UncompletedJobError
 from jobkit.failures import what_happened
@@ -13,22 +13,40 @@ from jobkit.tracker import Tracker
 
 _EXAMPLES = 3
 _GROUPS = 10
+_COLUMNS = ("job_id", "state", "result", "error", "seconds", "peak_memory")
 
 
-def rows(tracker: Tracker, calls: range) -> Iterator[dict[str, Any]]:
+class Summary(NamedTuple):
+    job_id: str
+    function: str
+    arguments: dict[str, Any]
+    state: str
+    result: Any
+    error: str | None
+    seconds: float | None
+    peak_memory: int | None
+
+
+def summarise(tracker: Tracker, calls: range) -> Iterator[Summary]:
     ledger = tracker.ledger
-    for call, (_, arguments) in zip(calls, tracker.submission.previews(calls), strict=True):
+    for call, (function, arguments) in zip(calls, tracker.submission.previews(calls), strict=True):
         report = ledger.outcome(call) if ledger.causes[call] else Report(Cause.NONE)
-        own = {
-            "state": tracker.state(call),
-            "result": report.preview if report.cause == Cause.COMPLETED else None,
-            "error": what_happened(report) if report.cause > Cause.COMPLETED else None,
-            "seconds": report.seconds or None,
-            "peak_memory": report.peak_memory or None,
-        }
-        # An argument may be called `state` too.
-        named = {f"arg_{n}" if n in own or n == "job_id" else n: v for n, v in arguments.items()}
-        yield {"job_id": ledger.job_id(call), **named, **own}
+        yield Summary(
+            ledger.job_id(call),
+            function,
+            arguments,
+            tracker.state(call),
+            report.preview if report.cause == Cause.COMPLETED else None,
+            what_happened(report) if report.cause > Cause.COMPLETED else None,
+            report.seconds or None,
+            report.peak_memory or None,
+        )
+
+
+def row(summary: Summary) -> dict[str, Any]:
+    # An argument may be called `state` too.
+    named = {f"arg_{n}" if n in _COLUMNS else n: value for n, value in summary.arguments.items()}
+    return {"job_id": summary.job_id, **named, **dict(zip(_COLUMNS[1:], summary[3:], strict=True))}
 
 
 def group_failures(records: Iterable[Record]) -> list[tuple[str, list[Record]]]:

@@ -7,7 +7,7 @@ import itertools
 import operator
 import time
 import weakref
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar, overload
 
@@ -44,10 +44,9 @@ class Sweep(Sequence[Job[R]]):
 
     def _show(self, generation: Generation) -> None:
         self._generation = generation
-        self._runs = [
-            (watcher.follow(Submission(self._history.root, name)), range(start, stop))
-            for name, start, stop in generation.runs
-        ]
+        root, runs = self._history.root, generation.runs
+        trackers = watcher.follow_all(Submission(root, name) for name, _, _ in runs)
+        self._runs = [(t, range(*run[1:])) for t, run in zip(trackers, runs, strict=True)]
         self._ends = list(itertools.accumulate(len(calls) for _, calls in self._runs))
 
     @property
@@ -148,10 +147,7 @@ class Sweep(Sequence[Job[R]]):
     def counts(self) -> dict[str, int]:
         """How many calls are in each state."""
         watcher.glance()
-        unasked = [
-            tracker for tracker, _ in self._runs if not (tracker.is_fresh or tracker.answers)
-        ]
-        watcher.refresh(dict.fromkeys(unasked), politely=True)
+        watcher.ask((tracker for tracker, _ in self._runs if not tracker.is_known), politely=True)
         return self._count()
 
     def done(self) -> bool:
@@ -217,8 +213,7 @@ class Sweep(Sequence[Job[R]]):
 
     def cancel(self, check: bool = True) -> None:
         """Cancel every call that has not ended."""
-        for tracker, runs in self._by_tracker().items():
-            control.cancel(tracker, itertools.chain(*runs), check=check)
+        cancel_all([self], check=check)
 
     def retry(
         self, fn: Callable[..., R] | None = None, *, resume: bool = True, **parameters: Any
@@ -245,7 +240,15 @@ class Sweep(Sequence[Job[R]]):
     def table(self) -> list[dict[str, Any]]:
         """A row for each call, ready for `pandas.DataFrame`. Nothing is unpickled."""
         self.counts()
-        return [row for tracker, calls in self._runs for row in summaries.rows(tracker, calls)]
+        return [summaries.row(one) for run in self._runs for one in summaries.summarise(*run)]
+
+
+def cancel_all(sweeps: Iterable[Sweep[Any]], *, check: bool = True) -> None:
+    calls: dict[Followed, list[int]] = defaultdict(list)
+    for sweep in sweeps:
+        for tracker, own in sweep._runs:
+            calls[tracker] += () if tracker.ledger.is_complete else own
+    control.cancel(calls, check=check)
 
 
 def _causes(tracker: Followed, calls: range) -> bytearray:

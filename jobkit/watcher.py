@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import threading
 import time
 import weakref
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Protocol
 
 from jobkit.backend import GONE, Answer, Backend
+from jobkit.bells import Bells
 from jobkit.errors import SchedulerError
-from jobkit.pacing import Schedule, look_interval
-from jobkit.store import bell
+from jobkit.pacing import Schedule, look_interval, rest_after
 from jobkit.store.choices import may_fall_back
+from jobkit.store.overlap import overlapped
 from jobkit.store.submission import Submission
 from jobkit.tracker import Tracker
 
@@ -39,30 +41,15 @@ class Followed(Tracker):
         self.handles = weakref.WeakValueDictionary()
         self._told = 0
 
-    def untold(self) -> list[Listener]:
-        ended, self._told = self.ledger.ended[self._told :], len(self.ledger.ended)
-        if not (ended and self.handles):
-            return []
-        count = self.submission.manifest.ranks
-        ranks = [None, *(range(count) if count > 1 else ())]
-        handles = (self.handles.get((call, rank)) for call in ended for rank in ranks)
-        return [handle for handle in handles if handle is not None]
-
-
-class _Bell:
-    """The trackers of one folder, by the slot of the bell that rings for them."""
-
-    def __init__(self, path: str) -> None:
-        self.slots: dict[int, weakref.WeakSet[Followed]] = defaultdict(weakref.WeakSet)
-        self._path = path
-        self._heard = bell.listen(path)
-
-    def rung(self) -> list[Followed]:
-        before, self._heard = self._heard, bell.listen(self._path)
-        if before == self._heard:
-            return []
-        changed = (n for n in self.slots if before[bell.span(n)] != self._heard[bell.span(n)])
-        return [tracker for number in changed for tracker in self.slots[number]]
+    def queue_news(self, untold: deque[Listener]) -> None:
+        """Add the handles whose calls have ended since the last time."""
+        ended = self.ledger.ended[self._told :]
+        if ended and self.handles:
+            count = self.submission.manifest.ranks
+            ranks = [None, *(range(count) if count > 1 else ())]
+            handles = (self.handles.get((call, rank)) for call in ended for rank in ranks)
+            untold.extend(handle for handle in handles if handle is not None)
+        self._told += len(ended)
 
 
 class Watcher:
@@ -71,12 +58,14 @@ class Watcher:
         self.pinned: set[Listener] = set()  # jobs with callbacks, which nothing else may hold
         self._trackers: weakref.WeakValueDictionary[str, Followed] = weakref.WeakValueDictionary()
         self._live: weakref.WeakSet[Followed] = weakref.WeakSet()
-        self._bells: dict[str, _Bell] = {}
+        self._bells = Bells[Followed]()
         self._schedules: dict[Backend, Schedule] = {}
         # Held strongly: work must fall back even if nobody kept its handle.
         self._fallbacks: dict[Followed, Fallback] = {}
+        self._untold: deque[Listener] = deque()  # kept here, where an interrupt cannot lose them
         self._audits: deque[weakref.ref[Followed]] = deque()
         self._glanced_at = self._audited_at = self._active_at = 0.0
+        self._listening_s = 0.0  # of CPU time, when it last caught up with the folders
         self._start_afresh()
         os.register_at_fork(
             before=lambda: self.lock.acquire(),
@@ -91,25 +80,37 @@ class Watcher:
         self._thread: threading.Thread | None = None
 
     def follow(self, submission: Submission, *, is_fresh: bool = False) -> Followed:
+        (tracker,) = self.follow_all([submission])
+        tracker.is_fresh |= is_fresh
+        return tracker
+
+    def follow_all(self, submissions: Iterable[Submission]) -> list[Followed]:
+        """The one tracker that this process has for each."""
+        trackers = []
+        new: dict[str, Followed] = {}
         with self.lock:
-            tracker = self._trackers.get(submission.path)
-            if tracker is None:
-                tracker = self._trackers[submission.path] = Followed(submission)
-                if submission.bell not in self._bells:
-                    self._bells[submission.bell] = _Bell(submission.bell)
-                self._bells[submission.bell].slots[bell.slot(submission.id)].add(tracker)
-                tracker.look()
+            for submission in submissions:
+                tracker = self._trackers.get(submission.path) or new.get(submission.path)
+                if tracker is None:
+                    tracker = new[submission.path] = Followed(submission)
+                    self._bells.attend(submission)  # before the first look, so that no ring is lost
+                trackers.append(tracker)
+            overlapped(Followed.look, list(new.values()))
+            self._trackers.update(new)
+            for tracker in new.values():
                 self._begin(tracker)
-            tracker.is_fresh |= is_fresh
-            return tracker
+        return trackers
 
     def _begin(self, tracker: Followed) -> None:
         if not tracker.ledger.is_complete:
             self._live.add(tracker)
+            self._bells.add(tracker)
             self._arrange_fallback(tracker)
-            backend = tracker.backend
-            self._schedules.setdefault(backend, Schedule(backend.is_remote)).hasten()
+            self._schedule(tracker.backend).hasten()
             self.stir()
+
+    def _schedule(self, backend: Backend) -> Schedule:
+        return self._schedules.setdefault(backend, Schedule(backend.is_remote))
 
     def _arrange_fallback(self, tracker: Followed) -> None:
         if may_fall_back(tracker.submission.manifest) and tracker not in self._fallbacks:
@@ -132,23 +133,24 @@ class Watcher:
             self._listen()
 
     def look(self, trackers: Iterable[Followed]) -> None:
+        trackers = list(dict.fromkeys(trackers))
         with self.lock:
-            trackers = [tracker for tracker in trackers if not tracker.ledger.is_complete]
-            for tracker in trackers:
-                tracker.look()
+            overlapped(Followed.look, [t for t in trackers if not t.ledger.is_complete])
         self._tell(trackers)
 
     def update(self) -> None:
         """Ask the schedulers about every live job, now."""
         self.refresh(self._live_trackers())
 
-    def refresh(self, trackers: Iterable[Followed], *, politely: bool = False) -> None:
-        """Read these folders and ask their schedulers, or only those not asked a moment ago."""
+    def refresh(self, trackers: Iterable[Followed]) -> None:
         trackers = list(trackers)
         self.look(trackers)
+        self.ask(trackers)
+
+    def ask(self, trackers: Iterable[Followed], *, politely: bool = False) -> None:
+        """Query their schedulers, or only those that were not asked a moment ago."""
         for backend in {t.backend for t in trackers if not t.ledger.is_complete}:
-            schedule = self._schedules.setdefault(backend, Schedule(backend.is_remote))
-            if not (politely and schedule.was_just_asked):
+            if not (politely and self._schedule(backend).was_just_asked):
                 self._ask(backend, thorough=True)
 
     def wait(self, is_over: Callable[[], object], timeout: float | None) -> bool:
@@ -167,7 +169,7 @@ class Watcher:
                     break
                 if timeout is not None and waited >= timeout:
                     return False
-                pause = look_interval(waited)
+                pause = max(look_interval(waited), rest_after(self._listening_s))
                 self._news.wait(pause if timeout is None else min(pause, timeout - waited))
         return True
 
@@ -176,38 +178,47 @@ class Watcher:
             return list(self._live)
 
     def _listen(self) -> None:
+        began = time.thread_time()
         with self.lock:
             self._glanced_at = time.monotonic()
-            rung = [tracker for folder in self._bells.values() for tracker in folder.rung()]
+            rung = self._bells.rung()
             if self._thread is None:  # as in the child of a fork
                 self.stir()
         self.look(rung)
+        self._listening_s = time.thread_time() - began
 
     def _tell(self, trackers: list[Followed]) -> None:
-        if not trackers:
+        if not (trackers or self._untold):
             return
         with self.lock:
-            handles = [handle for tracker in trackers for handle in tracker.untold()]
+            for tracker in trackers:
+                tracker.queue_news(self._untold)
             self._live -= {tracker for tracker in trackers if tracker.ledger.is_complete}
-            self._active_at = time.monotonic() if handles else self._active_at
+            self._active_at = time.monotonic() if self._untold else self._active_at
             self._news.notify_all()
-        for handle in handles:  # outside the lock, since this runs users' callbacks
-            handle._notice_end()
+        # Outside the lock, since this runs users' callbacks. Other threads may help to empty it.
+        while self._untold:
+            with contextlib.suppress(IndexError):
+                self._untold.popleft()._notice_end()
 
     def _run(self) -> None:
         while True:
             with self.lock:
-                if not (self._live or self._fallbacks):
+                if not (self._live or self._fallbacks or self._untold):
                     self._thread = None
                     self._schedules.clear()
-                    self._bells.clear()
+                    self._bells = Bells()
                     return
             self._wake.clear()
             # This thread is what completes futures, so no fault of one round may end it.
-            with contextlib.suppress(OSError):
+            try:
                 self.glance()
                 self._do_what_is_due()
-            time.sleep(_GLANCE_LASTS_S / 2)
+            except OSError:
+                pass  # the file server, which the next round tries again
+            except BaseException:  # such as a callback's `sys.exit`
+                logging.getLogger("jobkit").exception("the watcher goes on after this error")
+            time.sleep(max(_GLANCE_LASTS_S / 2, rest_after(self._listening_s)))
             self._wake.wait(look_interval(time.monotonic() - self._active_at))
 
     def _do_what_is_due(self) -> None:
@@ -233,11 +244,7 @@ class Watcher:
             due = [
                 self._audits.popleft()() for _ in range(min(_AUDITS_PER_SECOND, len(self._audits)))
             ]
-            for folder in self._bells.values():
-                folder.slots = defaultdict(
-                    weakref.WeakSet, {n: s for n, s in folder.slots.items() if s}
-                )
-            self._bells = {path: folder for path, folder in self._bells.items() if folder.slots}
+            self._bells.forget_unused()
         self.look(tracker for tracker in due if tracker is not None)
 
     def _ask(self, backend: Backend, *, thorough: bool) -> None:
@@ -247,7 +254,7 @@ class Watcher:
             if not asked:
                 self._schedules.pop(backend, None)
                 return
-            schedule = self._schedules.setdefault(backend, Schedule(backend.is_remote))
+            schedule = self._schedule(backend)
             schedule.note_query()
         watched = {name: job for own in asked.values() for name, job in own.items()}
         try:

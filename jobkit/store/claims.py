@@ -17,7 +17,7 @@ class Claims:
         self._attempt = attempt
         self._count = submission.manifest.calls
         self._next = first
-        os.makedirs(self._folder, exist_ok=True)
+        files.make_folder(self._folder)
 
     def draw(self, size_for: Callable[[int], int]) -> range:
         """Claim calls that nobody has held. `size_for` says how many, given how many remain."""

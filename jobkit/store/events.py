@@ -14,11 +14,14 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable
+from typing import Any
 
 from jobkit.store import files, ranges
-from jobkit.store.frames import DamagedRecordError, frame, scan
-from jobkit.store.records import Cause, Part, Report, encode_json
+from jobkit.store.frames import Body, frame, scan
+from jobkit.store.records import Cause, DamagedRecordError, Part, Report, encode_json
 from jobkit.store.submission import Submission
+
+_SMALL_OUTCOME = 4096
 
 
 def outcomes_frame(outcomes: Iterable[tuple[int, int, bytes]], *, observed: bool = False) -> bytes:
@@ -42,7 +45,7 @@ class Events:
         self.submission = submission
 
     def path(self, *words: object) -> str:
-        return os.path.join(self.submission.events, ".".join(map(str, words)))
+        return f"{self.submission.events}/{'.'.join(map(str, words))}"
 
     def part(self, name: str) -> Part | None:
         try:
@@ -61,7 +64,7 @@ class Events:
 
     def _index(self, job: str) -> None:
         folder = os.path.join(self.submission.store, "ids")
-        os.makedirs(folder, exist_ok=True)
+        files.make_folder(folder)
         files.publish(os.path.join(folder, job), self.submission.id.encode())
 
     def start(self, call: int, report: Report) -> None:
@@ -88,10 +91,14 @@ class Events:
 
     def has_ended(self, call: int) -> bool:
         """Whether a worker has stored the call's outcome."""
+        return any("observed" not in header for header, _ in self.frames(f"end.{call}"))
+
+    def frames(self, name: str) -> list[tuple[dict[str, Any], Body]]:
+        """What can be read so far of a call's outcome."""
         try:
-            return any("observed" not in header for header, _ in scan(self.path("end", call)))
+            return list(scan(self.path(name), keep=_SMALL_OUTCOME))
         except FileNotFoundError:
-            return False
+            return []
 
     def end(self, call: int, cause: Cause, entry: bytes) -> None:
         """Store an outcome. The first stands, except that it replaces what an observer inferred."""

@@ -89,6 +89,12 @@ def is_surely_missing(folder: str) -> bool:
     return True
 
 
+def make_folder(folder: str) -> None:
+    """Unless it is there. One operation, where `os.makedirs` takes three."""
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(folder)
+
+
 def is_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
 

@@ -6,14 +6,10 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from jobkit.store.records import encode_json
+from jobkit.store.records import DamagedRecordError, encode_json
 
 _PREFIX = struct.Struct("<IIII")  # header size and checksum, body size and checksum
 _CHEAP_TO_CHECK = 256 * 1024
-
-
-class DamagedRecordError(OSError):
-    """Stored bytes do not match their checksum."""
 
 
 class Body(NamedTuple):
@@ -23,12 +19,15 @@ class Body(NamedTuple):
     offset: int
     size: int
     checksum: int
+    data: bytes | None = None  # if it was small enough to keep
 
     @property
     def end(self) -> int:
         return self.offset + self.size
 
     def read(self) -> bytes:
+        if self.data is not None:
+            return self.data
         with open(self.path, "rb") as file:
             file.seek(self.offset)
             data = file.read(self.size)
@@ -42,8 +41,11 @@ def frame(header: dict[str, Any], body: bytes = b"") -> bytes:
     return _PREFIX.pack(len(text), zlib.crc32(text), len(body), zlib.crc32(body)) + text + body
 
 
-def scan(path: str, offset: int = 0) -> Iterator[tuple[dict[str, Any], Body]]:
-    """The whole frames of a file from `offset` on, up to the first that is torn."""
+def scan(path: str, offset: int = 0, keep: int = 0) -> Iterator[tuple[dict[str, Any], Body]]:
+    """The whole frames of a file from `offset` on, up to the first that is torn.
+
+    A body of fewer than `keep` bytes needs no second visit to the file.
+    """
     with open(path, "rb") as file:
         length = file.seek(0, 2)
         while offset + _PREFIX.size <= length:
@@ -57,7 +59,8 @@ def scan(path: str, offset: int = 0) -> Iterator[tuple[dict[str, Any], Body]]:
                 return
             # A crash tears the end of a file. Large bodies before it are checked when read.
             suspect = size < _CHEAP_TO_CHECK or body.end == length
-            if suspect and zlib.crc32(file.read(size)) != checksum:
+            data = file.read(size) if suspect else None
+            if data is not None and zlib.crc32(data) != checksum:
                 return
-            yield json.loads(header), body
+            yield json.loads(header), body._replace(data=data) if size < keep else body
             offset = body.end

@@ -5,12 +5,14 @@ from __future__ import annotations
 import array
 import itertools
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from jobkit.store import files
 from jobkit.store.events import Events, note_attempt
 from jobkit.store.frames import Body, scan
-from jobkit.store.records import LATER, OWN, REFUSED, WORKERS, Cause, Part, Report, split
+from jobkit.store.overlap import overlapped
+from jobkit.store.records import LATER, OWN, REFUSED, REST, WORKERS, Cause, Part, Report, split
 from jobkit.store.submission import Submission
 
 _CANCELLED = Report(Cause.CANCELLED, message="was cancelled")
@@ -42,6 +44,7 @@ class Ledger:
         self._from_start: list[Part] = []
         self._attempts: dict[int, dict[str, str]] = {}
         self._seen: set[str] = set()
+        self._markers: set[str] = set()
         # A million outcomes cost nine bytes each here. Their details stay on disk.
         self._frames: list[tuple[Body, array.array[int]] | Report] = []
         self._frame_of = array.array("I", bytes(4 * count))
@@ -53,9 +56,15 @@ class Ledger:
         return len(self.ended) == len(self.causes)
 
     def refresh(self) -> Ledger:
+        """Nothing counts as read until it is taken in, since an interrupt may come anywhere."""
         names = set(os.listdir(self.submission.events)) - self._seen
-        for name in sorted(names):
+        ends = sorted(name for name in names if name.startswith("end."))
+        for name in sorted(names.difference(ends)):
             if self._take_in(name):
+                self._seen.add(name)
+        for name, frames in zip(ends, overlapped(self.events.frames, ends), strict=True):
+            for header, body in frames:
+                self._add_outcomes(header, body)
                 self._seen.add(name)
         for attempt, view in self.journals.items():
             if view.last is None:
@@ -66,8 +75,10 @@ class Ledger:
 
     def _read_endings(self) -> None:
         """What ends calls that have no stored outcome. Those are read first, because they win."""
-        for calls in self.submission.cancellations(self._seen):
+        markers = set(self._markers)
+        for calls in self.submission.cancellations(markers):
             self.conclude(calls, _CANCELLED)
+        self._markers = markers
         for part in self._from_start:
             if part.kind == REFUSED:
                 refusal = Report(Cause.NEVER_SUBMITTED, message=part.problem)
@@ -78,11 +89,6 @@ class Ledger:
     def _take_in(self, name: str) -> bool:
         """Note a new file. False means that it is listed, but cannot be read yet."""
         kind, _, rest = name.partition(".")
-        try:
-            if kind == "end":
-                return any(self._add_outcomes(*record) for record in scan(self.events.path(name)))
-        except FileNotFoundError:
-            return False
         if kind == "part":
             part = self.events.part(rest)
             if part is None:
@@ -99,7 +105,6 @@ class Ledger:
 
     def _read_journal(self, attempt: str, view: JournalView) -> None:
         for header, body in scan(self.events.path("journal", attempt), view.offset):
-            view.offset = body.end
             view.has_progress = "first" not in header
             if "first" in header:
                 view.log_offset = header["first"]
@@ -111,8 +116,9 @@ class Ledger:
                 }
             else:
                 view.last = header["last"]
+            view.offset = body.end
 
-    def _add_outcomes(self, header: dict[str, Any], body: Body) -> bool:
+    def _add_outcomes(self, header: dict[str, Any], body: Body) -> None:
         number = len(self._frames)
         if "observed" in header:
             # A worker may yet replace this file, and what was reported must not change.
@@ -125,7 +131,6 @@ class Ledger:
                 self._frame_of[call], self._place_of[call] = number, place
                 self.causes[call] = cause
                 self.ended.append(call)
-        return True
 
     def add_part(self, part: Part) -> None:
         if part.name in self.parts:
@@ -145,7 +150,7 @@ class Ledger:
         for call in calls:
             self._frame_of[call] = len(self._frames) - 1
             self.causes[call] = report.cause
-        self.ended.extend(calls)
+            self.ended.append(call)
 
     def live(self) -> list[int]:
         return [] if self.is_complete else [i for i, cause in enumerate(self.causes) if not cause]
@@ -171,6 +176,19 @@ class Ledger:
     def allocation(self, call: int) -> str | None:
         part = self.part_of(call)
         return part.allocation(call - part.start) if part else None
+
+    def drawers(self) -> list[str]:
+        """The allocations that draw the calls which have none of their own."""
+        kind = OWN if REST in self.parts else WORKERS
+        return [
+            name for p in list(self.parts.values()) if p.kind == kind for name in p.allocations()
+        ]
+
+    def live_with_allocation(self) -> Iterator[tuple[int, str]]:
+        for part in list(self.parts.values()):
+            for call in range(part.start, part.stop) if part.kind in (OWN, LATER) else ():
+                if not self.causes[call] and self.part_of(call) is part:
+                    yield call, part.allocation(call - part.start)
 
     def job_id(self, call: int) -> str:
         part = self.own_part(call)
@@ -224,9 +242,10 @@ class Ledger:
 
     def attempts(self, call: int) -> list[Report]:
         """Every attempt in order. One with no cause is running, or was killed without a word."""
-        reports = [self.events.report(name) for name in list(self._attempts.get(call, {}).values())]
-        reports += self._in_journal(call)
-        if self.causes[call] and (outcome := self.outcome(call)).attempt:
-            reports.append(outcome)
+        last = self.outcome(call) if self.causes[call] else Report(Cause.NONE)
+        names = [n for a, n in list(self._attempts.get(call, {}).items()) if a != last.attempt]
+        reports = [*map(self.events.report, names), *self._in_journal(call)]
+        if last.attempt:
+            reports.append(last)
         latest = {report.attempt: report for report in reports}
         return sorted(latest.values(), key=lambda report: (report.number, report.attempt))

@@ -7,6 +7,7 @@ import re
 
 _PLACEHOLDER = re.compile("%[jtAa]")
 _BYTES_PER_LINE = 200
+_BLOCK = 64 * 1024
 
 
 def split_folder(folder: str) -> tuple[str, str]:
@@ -48,9 +49,26 @@ def read_log(path: str, start: int = 0, stop: int | None = None) -> str | None:
 
 
 def read_tail(path: str, start: int = 0, stop: int | None = None, lines: int = 20) -> str:
+    """For a message: the last lines, or the end of them if they are long."""
     stop = log_size(path) if stop is None else stop
     text = read_log(path, min(max(start, stop - lines * _BYTES_PER_LINE), stop), stop) or ""
     return "\n".join(text.rstrip().split("\n")[-lines:])
+
+
+def start_of_last_lines(path: str, start: int, stop: int | None, lines: int) -> int:
+    """Found from the end, so that a long log costs no more than a short one."""
+    end = log_size(path) if stop is None else min(stop, log_size(path))
+    if not lines or end <= start:
+        return max(start, end)
+    end -= 1  # a newline there starts no line
+    with open(path, "rb") as file:
+        while end > start:
+            position = file.seek(max(start, end - _BLOCK))
+            rest, *last = file.read(end - position).rsplit(b"\n", lines)
+            if len(last) == lines:
+                return position + len(rest) + 1
+            lines, end = lines - len(last), position
+    return start
 
 
 def log_size(path: str) -> int:

@@ -15,6 +15,10 @@ class NewerFormatError(RuntimeError):
     """The folder was written by a later jobkit."""
 
 
+class DamagedRecordError(OSError):
+    """Stored bytes are not what was written."""
+
+
 class Cause(enum.IntEnum):
     """Why an attempt or a call ended. The numbers are stored, so they never change."""
 

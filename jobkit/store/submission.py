@@ -12,7 +12,15 @@ from functools import cached_property
 from typing import Any
 
 from jobkit.store import bell, calls, files, logs, ranges
-from jobkit.store.records import FORMAT, OWN, Manifest, NewerFormatError, Part, encode_json
+from jobkit.store.records import (
+    FORMAT,
+    OWN,
+    DamagedRecordError,
+    Manifest,
+    NewerFormatError,
+    Part,
+    encode_json,
+)
 
 STORE = ".jobkit"
 Address = tuple[str, int]  # a submission's id, and a call's index in it
@@ -23,9 +31,9 @@ class Submission:
         self.root = root
         self.id = submission_id
         self.store = os.path.join(root, STORE)
-        self.path = os.path.join(self.store, "submissions", submission_id)
-        self.events = self.file("events")
-        self.bell = os.path.join(self.store, "bell")
+        self.path = f"{self.store}/submissions/{submission_id}"
+        self.events = f"{self.path}/events"
+        self.bell = f"{self.store}/bell"
 
     @classmethod
     def at(cls, path: str) -> Submission:
@@ -44,7 +52,7 @@ class Submission:
         return Submission(self.root, submission_id)
 
     def file(self, *names: str) -> str:
-        return os.path.join(self.path, *names)
+        return "/".join((self.path, *names))
 
     @property
     def blobs(self) -> str:
@@ -53,7 +61,10 @@ class Submission:
 
     @cached_property
     def manifest(self) -> Manifest:
-        fields = self.load("manifest")
+        try:
+            fields = self.load("manifest")
+        except ValueError:
+            raise DamagedRecordError(f"{self.file('manifest.json')} is damaged") from None
         if fields["format"] > FORMAT:
             raise NewerFormatError(
                 f"{self.root} holds jobs in format {fields['format']}, and this jobkit reads up "
@@ -106,7 +117,7 @@ class Submission:
     def note_imports(self, paths: list[str]) -> None:
         """Keep which frozen sources a worker really imported. Equal notes share a file."""
         data = encode_json(paths).encode()
-        os.makedirs(self.file("imports"), exist_ok=True)
+        files.make_folder(self.file("imports"))
         files.publish(self.file("imports", f"{len(data)}-{zlib.crc32(data):08x}"), data)
 
     def imports(self) -> set[str]:
@@ -135,8 +146,7 @@ class Submission:
         for root, name in {(root, name) for root, name, _ in addresses if root != self.root}:
             folder = Submission(root, name).file("dependents")
             with contextlib.suppress(OSError):  # results in a read-only folder can still be used
-                with contextlib.suppress(FileExistsError):
-                    os.mkdir(folder)
+                files.make_folder(folder)
                 files.publish(os.path.join(folder, self.id), os.fsencode(self.root))
 
     def dependent_roots(self) -> set[str]:
@@ -193,7 +203,7 @@ class Submission:
 
     def cancel(self, indices: Iterable[int]) -> None:
         """Mark calls as cancelled, so that no requeue can revive them."""
-        os.makedirs(self.file("cancels"), exist_ok=True)
+        files.make_folder(self.file("cancels"))
         marker = encode_json(ranges.to_json(indices)).encode()
         files.publish(self.file("cancels", files.token()), marker)
         self.ring()

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from jobkit.store import files
@@ -19,6 +18,10 @@ class Generation(NamedTuple):
     replaces: list[Address | None] | None = None  # for each of its calls, the call it runs again
     key: str | None = None
     undoes: bool = False  # the one before was refused, and does not count
+
+
+def first_generation(submission: Submission) -> Generation:
+    return Generation([(submission.id, 0, submission.manifest.calls)], submission.id)
 
 
 def name_for_key(key: str) -> str:
@@ -40,10 +43,8 @@ class History:
         self.path = os.path.join(root, STORE, "sweeps", name)
 
     def read(self, at_least: int = 0) -> list[Generation]:
-        generations = []
-        if not is_keyed(self.name):
-            count = Submission(self.root, self.name).manifest.calls
-            generations.append(Generation([(self.name, 0, count)], self.name))
+        first = Submission(self.root, self.name)
+        generations = [] if is_keyed(self.name) else [first_generation(first)]
         count = max(at_least, 0, *(int(n) + 1 for n in files.names(self.path)))
         return generations + [self._read(number) for number in range(len(generations), count)]
 
@@ -75,31 +76,17 @@ def successors(generations: list[Generation]) -> dict[Address, Address]:
     }
 
 
-def submission_ids(root: str) -> list[str]:
-    return files.names(os.path.join(root, STORE, "submissions"))
-
-
-def histories(root: str) -> Iterator[History]:
-    """Every sweep of this user's in the folder."""
-    for name in files.names(os.path.join(root, STORE, "sweeps")):
-        history = History(root, name)
-        if is_keyed(name) and os.access(os.path.join(history.path, "0"), os.R_OK):
-            yield history
-    for name in submission_ids(root):
-        try:
-            if Submission(root, name).manifest.sweep == name:
-                yield History(root, name)
-        except (FileNotFoundError, PermissionError):
-            continue  # still being written, or another user's
-
-
-def submission_of(root: str, job: str) -> Submission | None:
-    """The submission with this id, or the latest to which a scheduler gave this id."""
-    if not job.isalnum():
-        return None
-    if os.path.isdir(Submission(root, job).path):
-        return Submission(root, job)
+def holder_of(root: str, job: str) -> str | None:
+    """The id of the latest submission to which a scheduler gave this id."""
     try:
-        return Submission(root, files.read(os.path.join(root, STORE, "ids", job)).decode())
+        return files.read(os.path.join(root, STORE, "ids", job)).decode()
     except FileNotFoundError:
         return None
+
+
+def submission_of(root: str, name: str) -> Submission | None:
+    """By jobkit's id or by a scheduler's."""
+    if not name.isalnum():
+        return None
+    found = name if os.path.isdir(Submission(root, name).path) else holder_of(root, name)
+    return Submission(root, found) if found else None

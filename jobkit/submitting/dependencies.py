@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from jobkit.job import Job
+from jobkit.store.submission import Submission
 from jobkit.sweep import Sweep
 from jobkit.worker.upstream import result_of
 
@@ -18,10 +19,9 @@ def _is_worth_a_look(kind: type) -> bool:
 class Upstream:
     """Pickles as the instruction to load a call's result."""
 
-    def __init__(self, job: Job[Any]) -> None:
-        submission = job._tracker.submission
-        self.address = (submission.root, submission.id, job._call)
-        self._rank = job._rank
+    def __init__(self, submission: Submission, call: int, rank: int | None) -> None:
+        self.address = (submission.root, submission.id, call)
+        self._rank = rank
 
     def __reduce__(self) -> tuple[Any, ...]:
         return result_of, (*self.address, self._rank)
@@ -42,17 +42,22 @@ class Dependencies:
         if not _is_worth_a_look(kind):
             return value
         if isinstance(value, Job):
-            upstream = Upstream(value)
-            self.addresses[upstream.address] = None
-            return upstream
+            return self._depend(value._tracker.submission, value._call, value._rank)
         if id(value) not in self._seen:
             self._seen[id(value)] = (value, value)  # what a cycle finds
             self._seen[id(value)] = (value, self._rebuild(value))
         return self._seen[id(value)][1]
 
+    def _depend(self, submission: Submission, call: int, rank: int | None) -> Upstream:
+        upstream = Upstream(submission, call, rank)
+        self.addresses[upstream.address] = None
+        return upstream
+
     def _rebuild(self, value: Any) -> Any:
         if type(value) is Sweep:
-            return [self.substitute(job) for job in value]
+            return [
+                self._depend(tracker.submission, call, None) for tracker, call in value._calls()
+            ]
         if type(value) is partial:
             given = (value.func, value.args, value.keywords)
             function, args, keywords = parts = self.substitute(given)

@@ -158,8 +158,7 @@ class _Match:
         calls: dict[Followed, list[int]] = defaultdict(list)
         for name, call in self._stale:
             calls[self._trackers[name]].append(call)
-        for tracker, own in calls.items():
-            control.cancel(tracker, own, check=False)
+        control.cancel(calls, check=False)
 
 
 def inherit_identity(

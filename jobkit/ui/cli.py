@@ -91,14 +91,14 @@ def _parser() -> argparse.ArgumentParser:
     logs = command("logs", "print what a job, or each job of a sweep, has printed")
     logs.add_argument("name", help=_NAME)
     logs.add_argument("-f", "--follow", action="store_true", help="go on until the job ends")
-    logs.add_argument("-n", "--tail", type=int, metavar="N", help="only each log's last lines")
+    logs.add_argument("-n", "--tail", type=_count, metavar="N", help="only each log's last lines")
     logs.add_argument("--failed", action="store_true", help="only the jobs that failed")
     logs.add_argument("--rank", type=int, help="only this rank")
     logs.add_argument("--stream", choices=("out", "err"), help="only this stream")
 
     wait = command("wait", "wait until sweeps or jobs have ended")
     wait.add_argument("names", nargs="*", metavar="name", help=f"{_NAME}; by default, all")
-    wait.add_argument("--timeout", type=float, metavar="SECONDS", help="the jobs go on after it")
+    wait.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="the jobs go on after it")
 
     cancel = command("cancel", "cancel the calls that have not ended")
     cancel.add_argument("names", nargs="*", metavar="name", help=_NAME)
@@ -120,8 +120,24 @@ def _parser() -> argparse.ArgumentParser:
 
     doctor = command("doctor", "run a tiny job, and explain this cluster's settings")
     doctor.add_argument("parameters", nargs="*", metavar="parameter=value", help="like qos=debug")
-    doctor.add_argument("--timeout", type=float, default=120, metavar="SECONDS", help="for the job")
+    doctor.add_argument(
+        "--timeout", type=_seconds, default=120, metavar="SECONDS", help="for the job"
+    )
     return parser
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    """A bare number counts seconds, and `10m` or `2h` say what they count."""
+    try:
+        return parse_minutes(text) * (1 if text.replace(".", "", 1).isdecimal() else 60)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time; write it like 90, 10m") from None
 
 
 def _age(text: str) -> float:

@@ -11,12 +11,12 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from jobkit import summaries
-from jobkit.failures import what_happened
 from jobkit.groups.pool_backend import PoolBackend
 from jobkit.handles import handle
 from jobkit.job import Job
 from jobkit.record import Attempt, Record
-from jobkit.store.records import Cause, Report
+from jobkit.store.overlap import overlapped
+from jobkit.store.records import Cause
 from jobkit.store.sweeps import Generation, History
 from jobkit.sweep import Sweep
 from jobkit.ui.reasons import in_plain_words
@@ -72,21 +72,14 @@ class JobOverview(NamedTuple):
     logs: list[str]
 
 
+def call_lines(tracker: Followed, calls: range) -> list[CallLine]:
+    attempts = overlapped(lambda call: Record(tracker.ledger, call).attempts(), calls)
+    found = zip(summaries.summarise(tracker, calls), attempts, strict=True)
+    return [CallLine(*summary, own) for summary, own in found]
+
+
 def call_line(tracker: Followed, call: int) -> CallLine:
-    ledger = tracker.ledger
-    ((function, arguments),) = tracker.submission.previews(range(call, call + 1))
-    report = ledger.outcome(call) if ledger.causes[call] else Report(Cause.NONE)
-    return CallLine(
-        ledger.job_id(call),
-        function,
-        arguments,
-        tracker.state(call),
-        report.preview if report.cause == Cause.COMPLETED else None,
-        what_happened(report) if report.cause > Cause.COMPLETED else None,
-        report.seconds or None,
-        report.peak_memory or None,
-        Record(ledger, call).attempts(),
-    )
+    return call_lines(tracker, range(call, call + 1))[0]
 
 
 def sweep_line(sweep: Sweep[Any]) -> SweepLine:

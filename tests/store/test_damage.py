@@ -1,6 +1,8 @@
 """A folder that is torn, full, or from a newer jobkit."""
 
 import json
+import os
+import shutil
 import subprocess
 
 import hypothesis
@@ -9,6 +11,7 @@ import pytest
 
 import jobkit
 from jobkit.store import frames
+from jobkit.ui.cli import main
 from tests import work
 from tests.waiting import wait_until
 
@@ -55,7 +58,8 @@ def test_a_folder_from_a_newer_version_is_refused(tmp_path, run_script):
 
 
 @pytest.fixture
-def small_disk(cluster_host, folder):
+def small_disk(cluster_host, folder, local):
+    local.update_parameters(snapshot=False)  # this checkout's sources alone would fill it
     folder.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", folder], check=True)
     yield folder
@@ -90,3 +94,22 @@ def test_a_disk_that_is_full_from_the_start(small_disk, local, tmp_path):
     with pytest.raises(jobkit.UncompletedJobError, match="disk or the quota is full"):
         waiting.result()
     assert len(jobkit.open(small_disk)) == 1
+
+
+@pytest.mark.parametrize("harm", ["emptied", "deleted"])
+def test_a_harmed_sweep_hides_no_other_and_is_not_cleaned(folder, harm):
+    executor = jobkit.DebugExecutor(folder)
+    executor.map_array(abs, [-1], key="sound").wait()
+    executor.map_array(abs, [-1], key="harmed").wait()
+    before = set(folder.rglob("manifest.json"))
+    executor.map_array(abs, [-1, -2], key="harmed").wait()
+    for manifest in set(folder.rglob("manifest.json")) - before:
+        manifest.write_text("") if harm == "emptied" else shutil.rmtree(manifest.parent)
+    for path in folder.rglob("*"):
+        os.utime(path, (0, 0))
+    with pytest.warns(UserWarning, match="left out") as caught:
+        assert list(jobkit.open(folder)) == ["sound"]
+        assert main(["clean", str(folder), "--yes"]) == 0
+    assert any("harmed" in str(warning.message) for warning in caught)
+    assert len(before & set(folder.rglob("manifest.json"))) == 1
+    shutil.rmtree(folder)

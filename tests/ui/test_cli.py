@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import shutil
 import subprocess
 import sys
 
@@ -93,6 +94,21 @@ def test_text_from_jobs_is_neither_markup_nor_escapes(cli, instant, folder, term
 def test_bad_arguments_are_explained(cli, mixed, words, complaint):
     status, out, err = cli(*words)
     assert (status, out) == (2, "") and complaint in err
+
+
+@pytest.mark.parametrize("words", [["logs", "mixed", "--tail=-1"], ["wait", "--timeout=soon"]])
+def test_a_bad_number_is_refused(cli, mixed, capsys, words):
+    with pytest.raises(SystemExit):
+        cli(*words)
+    assert "is not a" in capsys.readouterr().err
+
+
+def test_cancelling_many_jobs_tells_slurm_once(cli, on_slurm, fake_command, tmp_path):
+    held = on_slurm.options(additional_parameters={"hold": True})
+    jobs = [held.submit(int) for _ in range(3)]
+    fake_command("scancel", f'echo >>{tmp_path}/asked; exec {shutil.which("scancel")} "$@"')
+    assert len(cli("cancel", "--all", "--json").json) == 3
+    assert all(job.cancelled() for job in jobs) and (tmp_path / "asked").read_text() == "\n"
 
 
 def test_a_missing_folder_is_not_made(cli, folder):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from jobkit.sweep import Sweep, cancel_all
 from jobkit.ui.commands.common import Status, UsageError, current
 from jobkit.ui.words import counted, one_line
 
@@ -18,13 +19,15 @@ class Cancelled(NamedTuple):
 def run(arguments: Namespace) -> tuple[list[Cancelled], Status]:
     if bool(arguments.names) == arguments.all:
         raise UsageError("name what to cancel, or else pass --all")
-    results = []
-    for sweep in current(arguments.folder, arguments.names):
-        before = sweep._count().get("CANCELLED", 0)
-        sweep.cancel()
-        count = sweep._count().get("CANCELLED", 0) - before
-        results += [Cancelled(sweep.name, count)] if count else []
-    return results, Status.OK
+    sweeps = current(arguments.folder, arguments.names)
+    before = list(map(_cancelled, sweeps))
+    cancel_all(sweeps)
+    results = [Cancelled(s.name, _cancelled(s) - n) for s, n in zip(sweeps, before, strict=True)]
+    return [result for result in results if result.cancelled], Status.OK
+
+
+def _cancelled(sweep: Sweep[Any]) -> int:
+    return sweep._count().get("CANCELLED", 0)
 
 
 def render(results: list[Cancelled]) -> Iterable[str]:

@@ -37,13 +37,13 @@ def run(arguments: Namespace) -> tuple[Cleaning, Status]:
     plan = cleaning.plan(folder, named or None, arguments.older_than)
     is_asked = not (arguments.yes or arguments.dry_run or arguments.json) and sys.stdin.isatty()
     is_agreed = arguments.yes
-    if is_asked and plan.paths:
+    if is_asked and not plan.is_empty:
         terminal.show(_listing(_result(plan, deleted=False)))
         is_agreed = input("Delete these? [y/N] ").strip().lower() in ("y", "yes")
         if not is_agreed:
             raise KeyboardInterrupt
         # Someone may have retried one of them, or come to depend on it, in the meantime.
-        agreed = list(plan.sweeps)
+        agreed = set(plan.sweeps)
         plan = cleaning.plan(folder, agreed, None, with_leftovers=not named)
     result = _result(plan, deleted=is_agreed)  # while there is something to measure
     if is_agreed:
@@ -61,11 +61,11 @@ def _whole_sweep(folder: Folder, name: str) -> str:
 
 def _result(plan: cleaning.Plan, *, deleted: bool) -> Cleaning:
     sweeps = [
-        Doomed(sweep.name, len(sweep), remains.count, remains.size)
+        Doomed(sweep.name, len(sweep), remains.file_count, remains.size)
         for sweep, remains in plan.sweeps.values()
     ]
     size = sum(sweep.size for sweep in sweeps) + plan.leftovers.size
-    return Cleaning(sweeps, plan.leftovers.count, size, plan.kept, deleted)
+    return Cleaning(sweeps, plan.leftovers.file_count, size, plan.kept, deleted)
 
 
 def render(result: Cleaning) -> Iterator[str]:

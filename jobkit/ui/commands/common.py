@@ -46,7 +46,8 @@ def current(folder: str, names: Sequence[str]) -> list[Sweep[Any]]:
 
 def ask_scheduler(sweeps: Iterable[Sweep[Any]]) -> None:
     """One query for all of them, and none if all have ended."""
-    watcher.refresh({tracker for sweep in sweeps for tracker, _ in sweep._runs})
+    watcher.glance()
+    watcher.ask(tracker for sweep in sweeps for tracker, _ in sweep._runs)
 
 
 def status_of(sweeps: Sequence[Sweep[Any]]) -> Status:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from jobkit.job import Job
+from jobkit.store.overlap import overlapped
 from jobkit.ui import following, overviews
 from jobkit.ui.commands.common import Status, UsageError, find, status_of
 
@@ -24,7 +25,7 @@ def run(arguments: Namespace) -> tuple[list[Log], Status]:
         jobs = [job.task(arguments.rank) for job in jobs]
     streams = [arguments.stream] if arguments.stream else following.STREAMS
     if not arguments.follow:
-        return [_log(job, streams, arguments.tail) for job in jobs], Status.OK
+        return overlapped(lambda job: _log(job, streams, arguments.tail), jobs), Status.OK
     if len(jobs) != 1:
         raise UsageError(f"--follow takes one job, and {arguments.name} names {len(jobs)}")
     if arguments.json or arguments.tail is not None:
@@ -47,12 +48,5 @@ def render(logs: list[Log]) -> Iterable[str]:
 
 def _log(job: Job[Any], streams: Iterable[str], tail: int | None) -> Log:
     own = following.distinct(job, streams)
-    texts = (job._record.log(job._ranks, s) if s in own else None for s in following.STREAMS)
-    return Log(job.job_id, *(_last_lines(text, tail) for text in texts))
-
-
-def _last_lines(text: str | None, count: int | None) -> str | None:
-    if text is None or count is None:
-        return text
-    lines = text.splitlines(keepends=True)
-    return "".join(lines[max(0, len(lines) - count) :])
+    texts = (job._record.log(job._ranks, s, tail) if s in own else None for s in following.STREAMS)
+    return Log(job.job_id, *texts)

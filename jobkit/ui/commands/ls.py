@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from jobkit.store.overlap import overlapped
 from jobkit.ui import columns, overviews
 from jobkit.ui.commands.common import Status, ask_scheduler, current
 from jobkit.ui.overviews import CallLine, SweepLine
@@ -17,9 +18,10 @@ from jobkit.units import format_size
 def run(arguments: Namespace) -> tuple[list[SweepLine] | list[CallLine], Status]:
     sweeps = current(arguments.folder, [arguments.name] if arguments.name else [])
     ask_scheduler(sweeps)
+    if arguments.name and arguments.failed:
+        return overlapped(lambda call: overviews.call_line(*call), sweeps[0]._failed()), Status.OK
     if arguments.name:
-        calls = sweeps[0]._failed() if arguments.failed else sweeps[0]._calls()
-        return [overviews.call_line(*call) for call in calls], Status.OK
+        return [line for run in sweeps[0]._runs for line in overviews.call_lines(*run)], Status.OK
     listed = (sweep for sweep in sweeps if not arguments.failed or sweep._failed())
     return [overviews.sweep_line(sweep) for sweep in listed], Status.OK
 
