@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import sys
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 _METHODS = (FunctionType, classmethod, staticmethod, property, functools.cached_property)
@@ -55,7 +55,7 @@ def closure(function: FunctionType) -> dict[str, Any]:
     return values
 
 
-def attributes(definition: FunctionType | type) -> dict[str, Any]:
+def attributes(definition: FunctionType | type | ModuleType) -> dict[str, Any]:
     """Methods and data, without the notes that Python and libraries keep there."""
     return {
         name: value

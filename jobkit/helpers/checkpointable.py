@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
-import math
 from collections.abc import Callable, Iterator
-from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jobkit.delayed import DelayedSubmission
 from jobkit.worker import context
-from jobkit.worker.stepping.loop import Steps
 
-_UNCHANGING = (type(None), int, float, str, bytes, range, PurePath, type)
+if TYPE_CHECKING:
+    from jobkit.helpers.progress import Progress
 
 
 class Checkpointable:
@@ -32,6 +29,8 @@ class Checkpointable:
 class FunctionSequence(Checkpointable):
     """Calls that run one after another in one job. After a stop, finished ones are not redone."""
 
+    _progress: Progress | None = None
+
     def __init__(self, verbose: bool = False) -> None:
         self.verbose = verbose
         self.delayed_functions: list[DelayedSubmission] = []
@@ -48,33 +47,10 @@ class FunctionSequence(Checkpointable):
     def __call__(self) -> list[Any]:
         if self.verbose:
             print(f"Starting from {sum(call.done() for call in self)}/{len(self)}", flush=True)
-        if not _is_saved_by_protocol():
+        current = context.current()
+        if not current or not current.save or current.uses_steps:
             return [call.result() for call in self]
-        last_use = {key: place for place, call in enumerate(self) for key in _mutables_of(call)}
-        results = []
-        for place, call in enumerate(self):
-            # Skipping a call would lose what it did to an object that a later one is given.
-            hands_on = any(last_use[key] > place for key in _mutables_of(call) & last_use.keys())
-            results.append(call.result() if hands_on else _once(call))
-        return results
+        from jobkit.helpers.progress import Progress  # too heavy for every `Checkpointable`
 
-
-def _is_saved_by_protocol() -> bool:
-    current = context.current()
-    return bool(current and current.save and not current.uses_steps)
-
-
-def _once(call: DelayedSubmission) -> Any:
-    """A loop of one step keeps the result, for when `steps` takes over from `checkpoint`."""
-    state: dict[str, Any] = {}
-    for _ in Steps(range(1), state, math.inf, _once.__code__, takes_over=False):
-        state["result"] = call.result()
-    return state["result"]
-
-
-def _mutables_of(call: DelayedSubmission) -> set[int]:
-    owner = call.function.__self__ if inspect.ismethod(call.function) else call.function
-    given = (owner, *call.args, *call.kwargs.values())
-    return {
-        id(each) for each in given if not (isinstance(each, _UNCHANGING) or inspect.isroutine(each))
-    }
+        self._progress = self._progress or Progress()
+        return self._progress.run(self.delayed_functions)

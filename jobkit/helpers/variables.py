@@ -29,13 +29,14 @@ def clean_env(extra_names: Sequence[str] = ()) -> Iterator[None]:
 def _changed(values: Mapping[str, str | None]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
     try:
-        _assign(values)
+        assign(values)
         yield
     finally:
-        _assign(before)
+        assign(before)
 
 
-def _assign(values: Mapping[str, str | None]) -> None:
+def assign(values: Mapping[str, str | None]) -> None:
+    """`None` removes a variable."""
     for name, value in values.items():
         if value is None:
             os.environ.pop(name, None)

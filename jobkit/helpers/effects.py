@@ -1,0 +1,138 @@
+"""What a call leaves behind in its process, so that skipping it after a restart loses nothing."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from jobkit.calls import definitions
+from jobkit.calls.digest import Digester
+from jobkit.calls.ownership import is_users_module
+from jobkit.helpers.torch_distributed import TORCH_VARIABLES
+from jobkit.helpers.variables import assign
+from jobkit.worker.stepping import randomness
+
+_OF_ONE_ALLOCATION = {*TORCH_VARIABLES, "CUDA_VISIBLE_DEVICES"}
+
+
+class _Variable(NamedTuple):
+    module: str
+    owner: str  # a class in the module, or none for a global
+    name: str
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, self))
+
+
+class _Unpicklable(NamedTuple):
+    digest: bytes  # of the parts that can be pickled
+
+
+class Baseline:
+    """The process before a call."""
+
+    def __init__(self) -> None:
+        self.modules = _users_modules()
+        self.digests = {
+            variable: _comparable(value) for variable, value in _variables(self.modules)
+        }
+        self.environment = dict(os.environ)
+        self.folder = os.getcwd()
+
+
+class Effects:
+    """The changes since a baseline to the user's modules and to the process's own settings."""
+
+    def __init__(self, before: Baseline) -> None:
+        now = Baseline()
+        self._imported = [name for name in now.modules if name not in before.modules]
+        self._values = {
+            variable: value
+            for variable, value in _variables(now.modules)
+            if before.digests.get(variable) != now.digests[variable]
+            and not (variable.module in self._imported and _is_code(value))
+        }
+        self._deleted = before.digests.keys() - now.digests.keys()
+        self._environment = {
+            name: now.environment.get(name)
+            for name in {*now.environment, *before.environment} - _OF_ONE_ALLOCATION
+            if now.environment.get(name) != before.environment.get(name)
+        }
+        self._folder = now.folder if now.folder != before.folder else None
+        self._generators = randomness.capture()
+        self.unpicklable = [
+            str(each) for each in self._values if isinstance(now.digests[each], _Unpicklable)
+        ]
+
+    def repeat(self) -> None:
+        if self._folder:
+            os.chdir(self._folder)
+        assign(self._environment)
+        for module in self._imported:
+            importlib.import_module(module)
+        for variable, value in self._values.items():
+            owner = _owner_of(variable)
+            # What the import made by itself stays, since other objects may refer to it.
+            if variable.name not in vars(owner) or not _is_same(vars(owner)[variable.name], value):
+                setattr(owner, variable.name, value)
+        for variable in self._deleted:
+            if variable.name in vars(owner := _owner_of(variable)):
+                delattr(owner, variable.name)
+        randomness.restore(self._generators)
+
+
+class _Digester(Digester):
+    is_whole = True
+
+    def _parts(self, value: Any) -> tuple[Any, ...]:
+        try:
+            return super()._parts(value)
+        except Exception:
+            self.is_whole = False
+            return "unpicklable", id(value)
+
+
+def digest(value: object) -> bytes | _Unpicklable:
+    """To compare within this process."""
+    digester = _Digester()
+    try:
+        found = digester.digest((value,))
+    except Exception:  # as when it is nested too deeply
+        return _Unpicklable(b"%d" % id(value))
+    return found if digester.is_whole else _Unpicklable(found)
+
+
+def _comparable(value: object) -> object:
+    return value if _is_code(value) else digest(value)
+
+
+def _is_same(one: object, other: object) -> bool:
+    return one is other or _comparable(one) == _comparable(other)
+
+
+def _is_code(value: object) -> bool:
+    checks = (inspect.isroutine, inspect.isclass, inspect.ismodule, inspect.isdatadescriptor)
+    return any(check(value) for check in checks)
+
+
+def _users_modules() -> list[str]:
+    """Without `__main__`, whose functions carry their globals with them."""
+    return [name for name in list(sys.modules) if name != "__main__" and is_users_module(name)]
+
+
+def _variables(modules: list[str]) -> Iterator[tuple[_Variable, Any]]:
+    for module in modules:
+        for name, value in definitions.attributes(sys.modules[module]).items():
+            yield _Variable(module, "", name), value
+            if isinstance(value, type) and definitions.name_of(value) == (module, name):
+                for attribute, held in definitions.attributes(value).items():
+                    yield _Variable(module, name, attribute), held
+
+
+def _owner_of(variable: _Variable) -> Any:
+    module = importlib.import_module(variable.module)
+    return getattr(module, variable.owner) if variable.owner else module
