@@ -9,12 +9,13 @@ import importlib.util
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from jobkit.calls.disk import read_source
 from jobkit.calls.ownership import is_users, locations
-from jobkit.worker.sources import unpack
+from jobkit.store.submission import Submission
+from jobkit.worker.sources import has_changed, unpack
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -51,15 +52,18 @@ def summarise(name: str) -> Summary | None:
     return _summarise(text, name if is_package else name.rpartition(".")[0])
 
 
-def edited_since(snapshot: str, paths: Iterable[str]) -> list[str]:
-    """Those of a snapshot's sources that now say something else."""
-    frozen = dict(unpack(snapshot)[0])
-    texts = {path: (frozen[path], read_source(path) or b"") for path in sorted(paths)}
-    return [
-        path
-        for path, (old, new) in texts.items()
-        if old != new and _summarise(old, "").hash != _summarise(new, "").hash
-    ]
+def edited_since(submission: Submission) -> list[str]:
+    """Those of the sources that its workers imported that now say something else."""
+    paths, snapshot = sorted(submission.imports()), submission.manifest.sources
+    frozen = dict(unpack(submission.file(snapshot))[0]) if paths and snapshot else {}
+
+    def is_edited(path: str) -> bool:
+        old, new = frozen.get(path), read_source(path)
+        if old is None or new is None:
+            return new is None or has_changed(path, since=submission.stamp)
+        return old != new and _summarise(old, "").hash != _summarise(new, "").hash
+
+    return list(filter(is_edited, paths))
 
 
 def _locate(name: str) -> list[str]:

@@ -59,6 +59,11 @@ class Submission:
         # One for each user: nobody runs a pickle that someone else could have put there.
         return os.path.join(self.store, f"blobs.{os.getuid()}")
 
+    @property
+    def stamp(self) -> str:
+        """A file that was last written at the submission."""
+        return self.file("manifest.json")
+
     @cached_property
     def manifest(self) -> Manifest:
         try:

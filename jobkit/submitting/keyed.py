@@ -177,8 +177,7 @@ def inherit_identity(
 
 def _changes_since(submission: Submission, code: dict[str, str]) -> list[str]:
     # No reading of the code finds what it imports by a computed name, but its workers saw.
-    seen = submission.imports()
-    edited = edited_since(submission.file(submission.manifest.sources), seen) if seen else []
+    edited = edited_since(submission)
     return changes(submission.load("fingerprint"), code) or [f"module {path}" for path in edited]
 
 

@@ -32,8 +32,9 @@ def serve(
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     sys.argv[1:] = []
     sys.path[:] = dict.fromkeys([*manifest.path, *sys.path])
-    if manifest.sources:
-        files.once_visible(lambda: sources.install(submission.file(manifest.sources)))
+    if manifest.parameters["snapshot"]:
+        snapshot = manifest.sources and submission.file(manifest.sources)
+        files.once_visible(lambda: sources.install(snapshot, manifest.path, submission.stamp))
     when_imported("jobkit.pickler", lambda pickler: pickler.enter_job())
     execution = Execution(submission, flags)
     keeps_own_checkpoints = int(stops.passes_warning_on(manifest.parameters))
@@ -71,6 +72,7 @@ def _note_imports(submission: Submission) -> int:
 def _turn_to(lease: Lease, flags: mmap.mmap) -> Execution:
     """In a pool, each lease may be of another submission."""
     submission = Submission.at(lease.submission)
+    sources.turn_to(submission.stamp)
     output.flush()
     output.redirect(*(submission.log(lease.job_id, 0, stream) for stream in ("out", "err")))
     if submission.manifest.has_upstream:

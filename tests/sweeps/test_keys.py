@@ -97,6 +97,28 @@ def test_five_processes_racing_on_one_key(executor, start_script, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_module_beyond_the_search_for_sources_is_not_changed_silently(run_script, tmp_path):
+    script = """
+        import importlib, pathlib, sys, jobkit
+        def call(name, edit):
+            if edit:
+                pathlib.Path("a/b/c/d/deep.py").write_text("VALUE = 2")
+            return importlib.import_module(name).VALUE
+        executor = jobkit.LocalExecutor("logs")
+        try:
+            edits = [sys.argv[1] == "edit"]
+            print(executor.map_array(call, ["a.b.c.d.deep"], edits, key="k").results())
+        except Exception as error:
+            print(type(error).__name__, error)
+    """
+    (tmp_path / "a/b/c/d").mkdir(parents=True)
+    (tmp_path / "a/b/c/d/deep.py").write_text("VALUE = 1")
+    assert run_script(script, "keep") == run_script(script, "keep") == "[1]"
+    assert "deep.py has changed since the job was submitted" in run_script(script, "edit")
+    assert run_script(script, "keep").startswith("CodeChangedError")
+
+
+@pytest.mark.slow
 def test_a_module_that_is_imported_by_a_computed_name(run_script, tmp_path):
     script = """
         import importlib, jobkit
