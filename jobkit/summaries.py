@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 
 from jobkit.errors import FailedSweepError, UncompletedJobError
 from jobkit.failures import what_happened
-from jobkit.record import Record
+from jobkit.record import Attempt, Record
 from jobkit.store.records import Cause, Report
 from jobkit.tracker import Tracker
 
 _EXAMPLES = 3
 _GROUPS = 10
-_COLUMNS = ("job_id", "state", "result", "error", "seconds", "peak_memory")
 
 
-class Summary(NamedTuple):
+class CallLine(NamedTuple):
     job_id: str
     function: str
     arguments: dict[str, Any]
@@ -25,13 +24,14 @@ class Summary(NamedTuple):
     error: str | None
     seconds: float | None
     peak_memory: int | None
+    attempts: list[Attempt]  # left for displays to fill in, since they may cost a read each
 
 
-def summarise(tracker: Tracker, calls: range) -> Iterator[Summary]:
+def lines(tracker: Tracker, calls: range) -> Iterator[CallLine]:
     ledger = tracker.ledger
     for call, (function, arguments) in zip(calls, tracker.submission.previews(calls), strict=True):
         report = ledger.outcome(call) if ledger.causes[call] else Report(Cause.NONE)
-        yield Summary(
+        yield CallLine(
             ledger.job_id(call),
             function,
             arguments,
@@ -40,13 +40,21 @@ def summarise(tracker: Tracker, calls: range) -> Iterator[Summary]:
             what_happened(report) if report.cause > Cause.COMPLETED else None,
             report.seconds or None,
             report.peak_memory or None,
+            [],
         )
 
 
-def row(summary: Summary) -> dict[str, Any]:
+def row(line: CallLine) -> dict[str, Any]:
+    own = {
+        "state": line.state,
+        "result": line.result,
+        "error": line.error,
+        "seconds": line.seconds,
+        "peak_memory": line.peak_memory,
+    }
     # An argument may be called `state` too.
-    named = {f"arg_{n}" if n in _COLUMNS else n: value for n, value in summary.arguments.items()}
-    return {"job_id": summary.job_id, **named, **dict(zip(_COLUMNS[1:], summary[3:], strict=True))}
+    named = {f"arg_{n}" if n in own or n == "job_id" else n: v for n, v in line.arguments.items()}
+    return {"job_id": line.job_id, **named, **own}
 
 
 def group_failures(records: Iterable[Record]) -> list[tuple[str, list[Record]]]:
@@ -65,20 +73,20 @@ def group_failures(records: Iterable[Record]) -> list[tuple[str, list[Record]]]:
 
 
 def sweep_error(records: list[Record], total: int, first: UncompletedJobError) -> FailedSweepError:
-    lines = [f"{len(records)} of {total} calls failed."]
+    text = [f"{len(records)} of {total} calls failed."]
     groups = group_failures(records)
     for label, members in groups[:_GROUPS]:
-        lines.append(f"{len(members)} {label}:")
+        text.append(f"{len(members)} {label}:")
         for record in members[:_EXAMPLES]:
             happened = what_happened(record.ledger.outcome(record.call)).partition("\n")[0]
-            lines.append(f"  {record.subject}" + ("" if happened == label else f" {happened:.200}"))
+            text.append(f"  {record.subject}" + ("" if happened == label else f" {happened:.200}"))
         if len(members) > _EXAMPLES:
-            lines.append(f"  and {len(members) - _EXAMPLES} more")
+            text.append(f"  and {len(members) - _EXAMPLES} more")
     if len(groups) > _GROUPS:
-        lines.append(f"and {len(groups) - _GROUPS} more causes")
-    lines.append(
+        text.append(f"and {len(groups) - _GROUPS} more causes")
+    text.append(
         "sweep.failed lists them, sweep.table() has the rest, and sweep.retry() reruns them."
     )
-    error = FailedSweepError("\n".join(lines))
+    error = FailedSweepError("\n".join(text))
     error.__cause__ = first
     return error

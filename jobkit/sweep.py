@@ -240,7 +240,7 @@ class Sweep(Sequence[Job[R]]):
     def table(self) -> list[dict[str, Any]]:
         """A row for each call, ready for `pandas.DataFrame`. Nothing is unpickled."""
         self.counts()
-        return [summaries.row(one) for run in self._runs for one in summaries.summarise(*run)]
+        return [summaries.row(line) for run in self._runs for line in summaries.lines(*run)]
 
 
 def cancel_all(sweeps: Iterable[Sweep[Any]], *, check: bool = True) -> None:

@@ -15,6 +15,7 @@ class Allocation:
         self.job = name.partition("_")[0]
         self.request = request
         self.after: list[str] = request["after"]  # shared with its siblings
+        self.awaited: list[str] = []  # what it adds to that when it is requeued
         self.restarts = 0
         self.gpus: list[str] = []
         self.grant: Grant | None = None
@@ -30,7 +31,9 @@ class Admission:
         self._cpus = cpus
         self._budget = Budget(Resources.parse({CPU: cpus}))
         self._waiting: Waiting = {}
-        self._submitted_by: dict[str, Waiting] = {}  # the same, for jobs that came from a job
+        self._line: Waiting = {}  # those of them that wait for no other job
+        self._held_by: dict[str, dict[str, None]] = {}  # the other jobs, by what each waits for
+        self._submitted_by: dict[str, Waiting] = {}  # those that came from a job
 
     @property
     def is_empty(self) -> bool:
@@ -52,8 +55,37 @@ class Admission:
         siblings[allocation.name] = allocation
         if parent := allocation.request["parent"]:
             self._submitted_by.setdefault(parent, {})[allocation.job] = siblings
+        self._line_up(allocation.job)
 
     def remove(self, allocation: Allocation) -> None:
+        self._release(allocation)
+        for name in {allocation.name, allocation.job}:
+            for job in () if self._is_live(name) else self._held_by.pop(name, ()):
+                self._line_up(job)
+
+    def requeue(self, allocation: Allocation) -> None:
+        self._release(allocation)
+        allocation.restarts += 1
+        allocation.after += allocation.awaited
+        self.add(allocation)
+
+    def _line_up(self, job: str) -> None:
+        """Set aside a job that waits for another, so that thousands of them slow nothing."""
+        if job not in self._waiting:
+            return
+        after = next(iter(self._waiting[job].values())).after
+        while after and not self._is_live(after[-1]):
+            after.pop()
+        if after:
+            self._line.pop(job, None)
+            self._held_by.setdefault(after[-1], {})[job] = None
+        else:
+            self._line[job] = self._waiting[job]
+
+    def _is_live(self, name: str) -> bool:
+        return name in self._waiting or bool(self.live(name))
+
+    def _release(self, allocation: Allocation) -> None:
         if not self.running.pop(allocation.name, None):
             self._stop_waiting(allocation)
         if allocation.grant:
@@ -62,7 +94,7 @@ class Admission:
 
     def admit(self) -> Allocation | None:
         """The next to start. None overtakes, so that small requests never starve a large one."""
-        first = self._first_eligible(self._waiting)
+        first = self._first_eligible(self._line)
         if first is None:
             return None
         if self._acquire(first):
@@ -82,14 +114,13 @@ class Admission:
         del self._waiting[allocation.job][allocation.name]
         if not self._waiting[allocation.job]:
             del self._waiting[allocation.job]
+            self._line.pop(allocation.job, None)
             self._submitted_by.get(allocation.request["parent"], {}).pop(allocation.job, None)
 
     def _first_eligible(self, waiting: Waiting) -> Allocation | None:
         running = Counter(allocation.job for allocation in self.running.values())
         for job, allocations in waiting.items():
             first = next(iter(allocations.values()))
-            while first.after and not self.live(first.after[-1]):
-                first.after.pop()
             if not first.after and running[job] < first.request["parallelism"]:
                 return first
         return None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from jobkit.backend import Answer, FolderBackend, Watched
 from jobkit.errors import SchedulerError
+from jobkit.helpers.variables import environment_variables
 from jobkit.local.backend import new_job_id
 from jobkit.local.tee import copying_output
 from jobkit.store.ledger import Ledger
@@ -39,10 +40,9 @@ class Debug(FolderBackend):
 def run_here(ledger: Ledger, call: int) -> BaseException | None:
     """Run a call to its end, and give what it raised, with its frames for a post-mortem."""
     submission, job_id = ledger.submission, ledger.job_id(call)
-    outer = {name: os.environ.get(name) for name in (JOB_VARIABLE, CALL_VARIABLE)}
     upstream.forget()
     cause, number = Cause.STOPPED, 0
-    try:
+    with environment_variables(**{JOB_VARIABLE: "", CALL_VARIABLE: call}):
         while cause == Cause.STOPPED:
             attempt = f"{job_id}.{number}.{os.getpid()}"
             lease = Lease(submission.path, range(call, call + 1), attempt, job_id, number, job_id)
@@ -51,10 +51,6 @@ def run_here(ledger: Ledger, call: int) -> BaseException | None:
             with copying_output(*(submission.log(job_id, 0, stream) for stream in ("out", "err"))):
                 _, cause, entry = execution.run(lease, call)
             number += 1
-    finally:
-        for name, value in outer.items():
-            os.environ.pop(name, None)
-            os.environ.update({} if value is None else {name: value})
     if isinstance(execution.error, KeyboardInterrupt):
         raise execution.error  # an interrupt stops the wait, and the call can be asked for again
     ledger.events.end(call, cause, entry)

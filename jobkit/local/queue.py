@@ -76,7 +76,7 @@ class Queue:
     def requeue(self, allocation: str, after: list[str]) -> None:
         shell = self._shells[allocation]
         shell.restarts_afterwards = shell.cause != Cause.CANCELLED
-        shell.allocation.after += after
+        shell.allocation.awaited = after
 
     def advance(self) -> None:
         for shell in list(self._shells.values()):
@@ -96,11 +96,11 @@ class Queue:
 
     def _finish(self, shell: Shell, code: int) -> None:
         allocation = self._shells.pop(shell.allocation.name).allocation
-        self._admission.remove(allocation)
         if shell.restarts_afterwards:
-            allocation.restarts += 1
-            self._admission.add(allocation)
-        elif code or shell.cause:
+            self._admission.requeue(allocation)
+        else:
+            self._admission.remove(allocation)
+        if (code or shell.cause) and not shell.restarts_afterwards:
             state = _STATES.get(shell.cause or Cause.NONE, "FAILED")
             self._remember(allocation.name, Answer(state, max(code, 0), max(-code, 0)))
             return

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import array
 import contextlib
+import functools
 import json
 import os
 import struct
@@ -29,9 +30,6 @@ class CallsWriter:
     """Writes calls as they come, keeping equal pieces once."""
 
     def __init__(self, folder: str, blobs: str) -> None:
-        import hashlib  # a worker only reads
-
-        self._hash = hashlib.sha256
         self._folder = folder
         self._blobs = blobs
         self._calls = self._create(_CALLS)
@@ -57,7 +55,7 @@ class CallsWriter:
         self._append(join(encode_json(preview).encode(), join(shared, payload)))
 
     def put(self, view: memoryview) -> Piece:
-        digest = self._hash(view).hexdigest()[:32]
+        digest = _digest(view)
         if digest not in self._stored:
             if len(view) >= _BLOB_SIZE:
                 self._stored[digest] = (self._put_blob(digest, view), 0, len(view))
@@ -69,7 +67,7 @@ class CallsWriter:
 
     def put_file(self, data: bytes) -> str:
         """Store a whole file, once for all submissions, and give its name."""
-        return self._put_blob(self._hash(data).hexdigest()[:32], memoryview(data))
+        return self._put_blob(_digest_of_file(data), memoryview(data))
 
     def finish(self) -> None:
         self._calls.write(self._offsets.tobytes() + _OFFSET.pack(self._offsets[-1]))
@@ -77,7 +75,7 @@ class CallsWriter:
         self.close()
         if many_pieces:
             # A large list of small objects is all small pieces, and they too are stored once.
-            digest = self._hash("".join(self._stored).encode()).hexdigest()[:32]
+            digest = _digest("".join(self._stored).encode())
             path = os.path.join(self._folder, _PIECES)
             borrowed = files.temporary_beside(path)
             if self._borrow(digest, borrowed, os.path.getsize(path)):
@@ -122,6 +120,16 @@ class CallsWriter:
         with contextlib.suppress(OSError):
             os.makedirs(self._blobs, 0o700, exist_ok=True)
             os.link(path, os.path.join(self._blobs, digest))
+
+
+def _digest(data: bytes | memoryview) -> str:
+    import hashlib  # a worker only reads
+
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+# A loop of submissions stores the same sources each time.
+_digest_of_file = functools.lru_cache(maxsize=1)(_digest)
 
 
 def blob_names(folder: str) -> list[str]:

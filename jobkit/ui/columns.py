@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from jobkit.record import Attempt
-from jobkit.ui.overviews import CallLine, SweepLine
+from jobkit.summaries import CallLine
+from jobkit.ui.overviews import SweepLine
 from jobkit.ui.words import assignments, brief, counted, moment, one_line
 from jobkit.units import format_duration
 

@@ -7,11 +7,12 @@ from typing import Any
 from jobkit.folder import Folder
 from jobkit.job import Job
 from jobkit.record import Attempt
+from jobkit.summaries import CallLine
 from jobkit.sweep import Sweep
 from jobkit.ui import columns, overviews
 from jobkit.ui.charts import Timeline, badge, legend, state_bar
 from jobkit.ui.markup import Html, block, card, code, folded, join, line, muted, table, tag
-from jobkit.ui.overviews import CallLine, FailureGroup
+from jobkit.ui.overviews import FailureGroup
 from jobkit.ui.words import counted, moment, one_line
 from jobkit.units import format_duration, format_size
 from jobkit.watcher import watcher

@@ -14,10 +14,11 @@ from jobkit import summaries
 from jobkit.groups.pool_backend import PoolBackend
 from jobkit.handles import handle
 from jobkit.job import Job
-from jobkit.record import Attempt, Record
+from jobkit.record import Record
 from jobkit.store.overlap import overlapped
 from jobkit.store.records import Cause
 from jobkit.store.sweeps import Generation, History
+from jobkit.summaries import CallLine
 from jobkit.sweep import Sweep
 from jobkit.ui.reasons import in_plain_words
 from jobkit.watcher import Followed, watcher
@@ -28,18 +29,6 @@ _EXAMINED_PER_CAUSE = 500
 _GROUPS = 8
 _EXAMPLES = 3
 _FAILURES = [cause for cause in Cause if cause > Cause.COMPLETED]
-
-
-class CallLine(NamedTuple):
-    job_id: str
-    function: str
-    arguments: dict[str, Any]
-    state: str
-    result: Any
-    error: str | None
-    seconds: float | None
-    peak_memory: int | None
-    attempts: list[Attempt]
 
 
 class SweepLine(NamedTuple):
@@ -74,8 +63,8 @@ class JobOverview(NamedTuple):
 
 def call_lines(tracker: Followed, calls: range) -> list[CallLine]:
     attempts = overlapped(lambda call: Record(tracker.ledger, call).attempts(), calls)
-    found = zip(summaries.summarise(tracker, calls), attempts, strict=True)
-    return [CallLine(*summary, own) for summary, own in found]
+    found = zip(summaries.lines(tracker, calls), attempts, strict=True)
+    return [line._replace(attempts=own) for line, own in found]
 
 
 def call_line(tracker: Followed, call: int) -> CallLine:

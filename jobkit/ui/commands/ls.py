@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jobkit.store.overlap import overlapped
+from jobkit.summaries import CallLine
 from jobkit.ui import columns, overviews
 from jobkit.ui.commands.common import Status, ask_scheduler, current
-from jobkit.ui.overviews import CallLine, SweepLine
+from jobkit.ui.overviews import SweepLine
 from jobkit.ui.terminal import table
 from jobkit.ui.words import moment, one_line, tally
 from jobkit.units import format_size
