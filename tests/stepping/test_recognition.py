@@ -9,6 +9,7 @@ import tempfile
 import time
 import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -210,6 +211,29 @@ def test_objects_inside_containers_are_restored_in_place(tmp_path):
     call = Call(tmp_path, function)
     assert call.attempt(at_tick=2) is STOPPED
     assert call.attempt() == (4, 8, 12, 24_000)
+
+
+class Meter:
+    total = 0
+
+
+def test_plain_objects_are_restored_in_place(tmp_path):
+    pandas, linear = map(pytest.importorskip, ["pandas", "sklearn.linear_model"])
+
+    def function():
+        meter, totals = Meter(), SimpleNamespace(fresh=True)
+        table, model = pandas.DataFrame({"x": [0] * 4}), linear.SGDRegressor(random_state=0)
+        for step in steps(4, {"all": [meter, totals, table, model]}):
+            tick()
+            meter.total += 1
+            vars(totals).pop("fresh" if step == 0 else "", None)
+            table.loc[step, "x"] = meter.total
+            model.partial_fit([[step]], [1])
+        return meter.total, vars(totals), table["x"].tolist(), model.coef_.tolist()
+
+    call = Call(tmp_path, function)
+    assert call.attempt(at_tick=2) is STOPPED
+    assert call.attempt() == function()
 
 
 def test_a_huge_container_is_searched_only_if_it_holds_models():

@@ -6,6 +6,7 @@ import collections
 import operator
 import random
 import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -39,6 +40,8 @@ def kind_of(value: Any) -> Kind | None:
         return Kind(operator.methodcaller("view"), sys.modules["numpy"].copyto)
     if _is(value, "torch", "Tensor") and value.is_leaf:
         return Kind(lambda tensor: (tensor.detach(), tensor.grad), _write_tensor)
+    if type(value) is types.SimpleNamespace or _is_plain(type(value)):
+        return Kind(lambda plain: plain.__reduce_ex__(4)[2], _write_plain)
     return None
 
 
@@ -53,6 +56,24 @@ def parameters_of(value: Any) -> Iterator[Any]:
 
 def _is(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _is_plain(kind: Any) -> bool:
+    """Whether pickle would make a blank instance and fill in its attributes."""
+    makers = ("__new__", "__reduce__", "__reduce_ex__")
+    return (
+        bool(kind.__dictoffset__)
+        and all(getattr(kind, name) is getattr(object, name) for name in makers)
+        and not any(vars(base).get("__slots__") for base in kind.__mro__)
+    )
+
+
+def _write_plain(value: Any, saved: Any) -> None:
+    vars(value).clear()
+    if saved is not None and hasattr(type(value), "__setstate__"):
+        value.__setstate__(saved)
+    else:
+        vars(value).update(saved or {})
 
 
 def _by_methods(read: str, write: str) -> Kind:
