@@ -220,6 +220,28 @@ def test_nothing_is_saved_without_a_rank_that_may_share_collectives(tmp_path, ca
     assert "rank 1 has not entered steps" in capfd.readouterr().err
 
 
+@pytest.mark.parametrize("is_padded", [False, True])
+def test_a_loop_that_only_one_rank_runs(tmp_path, is_padded):
+    def function(reduce):
+        if rank() == 0:
+            list(steps(3, {}))
+        elif is_padded:
+            list(steps(0, {}))
+        reduce(0)
+        for _ in steps(40, {}, every_s=0):
+            work(fresh(), reduce)
+
+    call = Collective(tmp_path, function, 2)
+    if is_padded:
+        assert call.attempt(at_tick=10) is STOPPED
+        assert call.attempt() == [None, None]
+        assert call.ticks == 40
+    else:
+        call.reduce = lambda _: 0  # so that the first to raise leaves no one waiting
+        with pytest.raises(RuntimeError, match="different numbers of other steps loops"):
+            Call.attempt(call)
+
+
 def test_a_rank_that_returned_without_steps_does_not_hold_up_the_save(tmp_path):
     call = Call(tmp_path, lambda: rank() or endless(lambda value: value), ranks=2)
     assert call.attempt(at_tick=3) is STOPPED

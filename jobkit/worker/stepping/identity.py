@@ -33,7 +33,7 @@ Traits = dict[str, int]
 
 # A trait's name begins with its kind.
 _PLACE, _VALUE, _HINT = "@", "=", "~"
-_WHOLE_PLACE = "place"
+WHOLE_PLACE = "place"
 _ROOM = 64
 _SAMPLES = 16
 _DAY_S = 86_400
@@ -63,7 +63,7 @@ def identify(state: Mapping[Any, Any], call: CallContext) -> Identity:
             is_repeated, values = True, {}  # the frames further out are the same for each run
         values |= _traits_in(_chosen(variables, site.given), _VALUE + where)
     values |= _traits_in({"state": state}, _VALUE)
-    whole = {_WHOLE_PLACE: crc32(repr(places).encode())}
+    whole = {WHOLE_PLACE: crc32(repr(places).encode())}
     return Identity(whole | places | values | _hints(state), is_repeated)
 
 
@@ -80,7 +80,7 @@ def recognise(loop: str, identity: Identity, marks: list[Mark], first: int) -> i
         raise CheckpointMismatchError(
             f"{loop} was saved for another turn of a `for` around it, or from another line"
         )
-    visits = sum(mark.traits.get(_WHOLE_PLACE) == traits[_WHOLE_PLACE] for mark in marks)
+    visits = sum(mark.traits.get(WHOLE_PLACE) == traits[WHOLE_PLACE] for mark in marks)
     if visits <= 1 and not identity.may_share_place:
         return found
     fitting = [index for index in (found, *in_place) if not _conflict(_VALUE, traits, marks[index])]

@@ -12,7 +12,7 @@ from jobkit.worker.stepping.alone import Alone
 from jobkit.worker.stepping.cautions import Cautions
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.saver import Saver
-from jobkit.worker.stepping.together import Together, abstain
+from jobkit.worker.stepping.together import Together
 from jobkit.worker.stepping.tracked import TrackedLoop
 
 T = TypeVar("T")
@@ -74,5 +74,3 @@ def finish(call: context.CallContext) -> None:
         saver.finish()
         if not call.flags[context.SAVED]:
             saver.trail.top.check_all_met()
-    elif call.ranks > 1:
-        abstain(call)

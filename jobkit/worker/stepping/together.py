@@ -45,6 +45,7 @@ class _Round:
     hold_until: float
     furthest: Position | None = None
     stops: bool = False
+    is_misaligned: bool = False
     part: Part | None = None
 
     @property
@@ -82,6 +83,11 @@ class Together(Saver):
         with self._changed:
             self._hold_for_votes()
             this = self._round
+            if this and this.is_misaligned:
+                raise RuntimeError(
+                    "The ranks cannot save together, since they came to this loop after different "
+                    "numbers of other steps loops. Where a rank skips one, run list(steps(0, {}))."
+                )
             if this and this.awaited_after and position > this.awaited_after:
                 move_mark()
                 self._hand_in(this)
@@ -131,7 +137,8 @@ class Together(Saver):
         self.snapshots.keep_only(self.trail.part(), self._committed, handed_in or [])
 
     def _vote(self) -> dict[str, Any]:
-        return {"position": self.trail.position, "stop": bool(self.call.flags[STOP])}
+        stop = bool(self.call.flags[STOP])
+        return {"position": self.trail.position, "stop": stop, "loop": self.trail.outermost_loop()}
 
     def _run_rounds(self) -> None:
         with contextlib.suppress(Closed):
@@ -153,10 +160,10 @@ class Together(Saver):
             this = self._round = _Round(hold_until=time.monotonic() + files.VISIBILITY_S)
             self.due = -math.inf  # before the position is read, so no boundary slips in between
             vote = self._vote()
-        decision = self._poller.decide(vote, _furthest)
+        decision = self._poller.decide(vote, _sum_up)
         with self._changed:
             furthest = this.furthest = tuple(decision["position"])
-            this.stops = decision["stop"]
+            this.stops, this.is_misaligned = decision["stop"], decision["is_misaligned"]
             self._changed.notify_all()
             self._hand_in_if_past()
             self._changed.wait_for(lambda: this.part is not None or self._poller.is_closed)
@@ -199,13 +206,6 @@ class Together(Saver):
             self._changed.notify_all()
 
 
-def abstain(call: CallContext) -> None:
-    """For a rank that has returned without using `steps`: the others may save without it."""
-    with contextlib.suppress(OSError):  # the peers' hold has its own limit
-        box = Checkpoints(call.checkpoints, call.attempt).ballot_box(call.rank, call.ranks)
-        box.cast(STANDING, {"position": (), "stop": False, "part": []})
-
-
 def _has_collectives() -> bool:
     torch = sys.modules.get("torch.distributed")
     return (
@@ -213,9 +213,11 @@ def _has_collectives() -> bool:
     )
 
 
-def _furthest(ballots: list[_Ballot]) -> dict[str, Any]:
+def _sum_up(ballots: list[_Ballot]) -> dict[str, Any]:
     votes = [vote for vote in ballots if vote]
+    loops = {tuple(vote["loop"]) for vote in votes if vote["loop"]}
     return {
+        "is_misaligned": len({place for place, _ in loops}) < len(loops),
         "has_absentees": None in ballots,
         "position": max(vote["position"] for vote in votes),
         "stop": any(vote["stop"] for vote in votes),

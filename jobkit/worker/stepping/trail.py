@@ -9,7 +9,7 @@ from typing import Any
 
 from jobkit.store.checkpoints import Mark, Part, from_part, to_part
 from jobkit.worker.stepping import randomness
-from jobkit.worker.stepping.identity import Identity, recognise
+from jobkit.worker.stepping.identity import WHOLE_PLACE, Identity, recognise
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 
@@ -71,6 +71,15 @@ class Trail:
     def has_left(self, position: Position) -> bool:
         """Whether the loop that `position` lies in is over, on this rank."""
         return bool(self._last_left) and (*self._last_left[:-1], END) > position
+
+    def outermost_loop(self) -> tuple[int, int] | None:
+        """Its place, and how many loops came before the first run from there."""
+        for level in self.levels[1:2]:
+            place = level.mark.traits[WHOLE_PLACE]
+            return place, [mark.traits.get(WHOLE_PLACE) for mark in self.top.mark.inner].index(
+                place
+            )
+        return None
 
     def part(self) -> Part:
         return to_part(self.top.mark.inner)
