@@ -64,7 +64,7 @@ def _read(path: str) -> bytes | None:
 def _list(folder: str, most: int | None = None) -> Listing:
     with os.scandir(folder) as scan:
         entries = {entry.name: entry for entry in itertools.islice(scan, most)}
-    if len(entries) == most or _ENVIRONMENT_MARKS & entries.keys():
+    if most and (len(entries) == most or _ENVIRONMENT_MARKS & entries.keys()):
         return Listing()
     modules, packages, plain_folders = [], [], []
     for name, entry in sorted(entries.items()):
@@ -93,4 +93,4 @@ def _links_upwards(entry: os.DirEntry[str]) -> bool:
 _read_file = _UntilChanged(_read, None)
 list_folder = _UntilChanged(_list, Listing())
 glance_at_folder = _UntilChanged(lambda folder: _list(folder, _GLANCE_ENTRIES), Listing())
-"""Like `list_folder`, but takes a crowded folder for data and gives up on it."""
+"""Like `list_folder`, but gives up on an environment, and on a crowded folder as data."""

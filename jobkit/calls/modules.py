@@ -15,7 +15,8 @@ from typing import NamedTuple
 from jobkit.calls.disk import read_source
 from jobkit.calls.ownership import is_users, locations
 from jobkit.store.submission import Submission
-from jobkit.worker.sources import has_changed, unpack
+from jobkit.worker.sources import unpack
+from jobkit.worker.unfrozen import has_changed
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 

@@ -13,7 +13,7 @@ from jobkit.store import files
 from jobkit.store.records import Cause, encode_json
 from jobkit.store.submission import Submission
 from jobkit.store.sweeps import is_keyed
-from jobkit.worker import context, interrupts, output, sources, stops
+from jobkit.worker import context, interrupts, output, sources, stops, unfrozen
 from jobkit.worker.execution import Execution
 from jobkit.worker.hooks import when_imported
 from jobkit.worker.lease import MESSAGE, NO_CALL, POSITION, Lease
@@ -72,7 +72,7 @@ def _note_imports(submission: Submission) -> int:
 def _turn_to(lease: Lease, flags: mmap.mmap) -> Execution:
     """In a pool, each lease may be of another submission."""
     submission = Submission.at(lease.submission)
-    sources.turn_to(submission.stamp)
+    unfrozen.turn_to(submission.stamp, sources.imported)
     output.flush()
     output.redirect(*(submission.log(lease.job_id, 0, stream) for stream in ("out", "err")))
     if submission.manifest.has_upstream:

@@ -1,7 +1,6 @@
 """Makes a job import the sources that were frozen when it was submitted.
 
-A frozen module keeps its real path, and whatever is not frozen is found on disk as usual. That
-includes sources in folders where the search gave up, which must not have changed since.
+A frozen module keeps its real path, and whatever is not frozen is found on disk as usual.
 """
 
 from __future__ import annotations
@@ -11,6 +10,7 @@ import os
 import sys
 from importlib import machinery
 
+from jobkit.worker import unfrozen
 from jobkit.worker.hooks import in_spawned_children
 from jobkit.worker.lines import pin_lines
 
@@ -30,8 +30,6 @@ imported: set[str] = set()
 
 _top_level: dict[str, str] = {}
 _folders: set[str] = set()
-_searched: dict[str, bool] = {}  # folders whose modules are all frozen: whether on `sys.path`
-_submitted = ""  # a file that was written when the running call was submitted
 
 
 def pack(sources: dict[str, bytes], top_level: dict[str, str]) -> bytes:
@@ -45,15 +43,15 @@ def unpack(path: str) -> tuple[list[tuple[str, bytes]], list[tuple[str, str]]]:
     return sources, top_level
 
 
-def install(path: str, search_path: Sequence[str] = (), submitted: str = "") -> None:
+def install(path: str, search_path: Sequence[str] = (), stamp: str = "") -> None:
     """Serve later imports from the snapshot in this file. An empty snapshot has no file."""
     path = path and os.path.abspath(path)
     sources, top_level = unpack(path) if path else ([], [])
-    turn_to(submitted)
+    unfrozen.stamp = stamp
     texts.update(sources)
     _top_level.update(top_level)
-    _searched.update(dict.fromkeys(map(os.path.dirname, texts), False))
-    _searched.update(dict.fromkeys(search_path, True))
+    unfrozen.searched.update(dict.fromkeys(map(os.path.dirname, texts), False))
+    unfrozen.searched.update(dict.fromkeys(search_path, True))
     for source in texts:
         while (source := os.path.dirname(source)) not in _folders:
             _folders.add(source)
@@ -63,34 +61,13 @@ def install(path: str, search_path: Sequence[str] = (), submitted: str = "") -> 
     sys.path_hooks.insert(0, _FolderFinder)
     # Editable installs put their finders after this place.
     sys.meta_path.insert(sys.meta_path.index(machinery.PathFinder) + 1, _TopLevelFinder())
-    in_spawned_children(lambda: (install, (path, search_path, _submitted)), first=True)
-
-
-def turn_to(submitted: str) -> None:
-    global _submitted
-    _submitted = submitted
-
-
-def has_changed(source: str, since: str) -> bool:
-    """Both times are the file server's, so the clocks of the client and the node play no part."""
-    return os.stat(source).st_ctime_ns > os.stat(since).st_mtime_ns
-
-
-def _is_beyond_search(folder: str) -> bool:
-    """Whether an unbounded search would have come here, where the bounded one froze nothing."""
-    below = ""
-    while folder not in _searched:
-        below, (folder, name) = folder, os.path.split(folder)
-        if not name.isidentifier():
-            return False
-    # A package on `sys.path` that was left out is an installed one.
-    return bool(below) and not (_searched[folder] and os.path.exists(f"{below}/__init__.py"))
+    in_spawned_children(lambda: (install, (path, search_path, unfrozen.stamp)), first=True)
 
 
 class _FolderFinder(machinery.FileFinder):
     def __init__(self, entry: str) -> None:
         folder = os.path.abspath(entry)
-        if folder not in _folders and not _is_beyond_search(folder):
+        if folder not in _folders and not unfrozen.is_beyond_search(folder):
             raise ImportError(f"nothing in {folder} is frozen")
         super().__init__(
             folder,
@@ -108,22 +85,11 @@ class _FolderFinder(machinery.FileFinder):
         if spec is None and stem in _folders:  # a namespace package, since deleted
             spec = machinery.ModuleSpec(name, None)
             spec.submodule_search_locations = [stem]
-        if _submitted and spec and spec.origin and spec.origin.endswith(".py"):
-            _check_unfrozen(spec.origin)
+        source = getattr(spec, "origin", None) or ""
+        if source.endswith(".py") and unfrozen.is_beyond_search(os.path.dirname(source)):
+            imported.add(source)
+            unfrozen.admit(source)
         return spec
-
-
-def _check_unfrozen(source: str) -> None:
-    if not _is_beyond_search(os.path.dirname(source)):
-        return
-    imported.add(source)
-    if has_changed(source, since=_submitted):
-        # Not an ImportError, which code that has a fallback would swallow.
-        raise RuntimeError(
-            f"{source} has changed since the job was submitted, and its folder was beyond the "
-            "search for sources to freeze. Retry to run it as it is now. To freeze it, import it "
-            "before submitting. If the job itself writes it, pass snapshot=False."
-        )
 
 
 class _TopLevelFinder:

@@ -177,3 +177,24 @@ def test_installing_imports_nothing_heavy(project):
     heavy = "{'typing', 'dataclasses', 'pathlib', 'zipfile', 'multiprocessing', 're'}"
     before = "import sys, jobkit; before = set(sys.modules)"
     assert project.run(before, INSTALL, f"print({heavy} & set(sys.modules) - before)") == "set()"
+
+
+def test_a_project_that_is_also_an_environment_is_frozen(project):
+    project.write("pyvenv.cfg", "")
+    project.write("mine.py", "")
+    project.run(FREEZE)
+    assert project.run(INSTALL, NAMES) == "mine.py"
+
+
+@pytest.mark.slow
+def test_a_warm_runner_drops_an_edited_module_that_was_beyond_the_search(project):
+    project.write("a/b/c/d/deep.py", "VALUE = 1")
+    project.write("near.py", "from a.b.c.d.deep import VALUE")
+    code = """
+        import jobkit, pathlib
+        with jobkit.LocalExecutor("logs").reserve(jobkit.PlacementGroup([{"CPU": 1}])) as pool:
+            for _ in range(2):
+                print(pool.submit(lambda: __import__("near").VALUE).result())
+                pathlib.Path("a/b/c/d/deep.py").write_text("VALUE = 22")
+    """
+    assert project.run(code) == "1\n22"
