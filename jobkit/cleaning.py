@@ -6,7 +6,6 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from jobkit.backend import Backend, Watched
@@ -47,14 +46,14 @@ class _Stored:
     ) -> None:
         self.sweep = sweep
         self.submissions = submissions
+        self.trees: list[Tree] = []  # of the submissions, once measured
         launched = {generation.submission for generation in generations}
         self.trackers = watcher.follow_all(s for s in submissions if s.id in launched)
         lenders = {name for s in submissions if s.manifest.has_origins for name, _ in s.origins}
         self._unlaunched = [s.path for s in submissions if s.id not in launched | lenders]
 
-    @cached_property
-    def trees(self) -> list[Tree]:
-        return remains.measure([submission.path for submission in self.submissions])
+    def measure(self) -> None:
+        self.trees = remains.measure([submission.path for submission in self.submissions])
 
     def is_mine_and_idle(self, seconds: float | None) -> bool:
         return all(_is_mine_and_idle(tree, seconds) for tree in self.trees)
@@ -97,9 +96,9 @@ def plan(
 ) -> Plan:
     """What can go, of these sweeps or of all, if it has been idle for so long."""
     stored, orphans = _survey(folder.root)
-    named = [name for name in stored if histories is None or name in histories]
-    verdicts = overlapped(lambda name: stored[name].is_mine_and_idle(idle_s), named)
-    wanted = {name: stored[name] for name, fits in zip(named, verdicts, strict=True) if fits}
+    named = {name: each for name, each in stored.items() if histories is None or name in histories}
+    overlapped(_Stored.measure, list(named.values()))
+    wanted = {name: each for name, each in named.items() if each.is_mine_and_idle(idle_s)}
     watcher.refresh(tracker for each in wanted.values() for tracker in each.trackers)
     kept = {name: "it has calls that have not ended" for name, s in wanted.items() if s.is_live}
     # A pool may read its tasks again, as when it restarts.

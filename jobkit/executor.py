@@ -23,6 +23,7 @@ from jobkit.parameters import Parameters
 from jobkit.parameters.value import BACKENDS
 from jobkit.slurm.presence import is_available
 from jobkit.store import logs
+from jobkit.store.overlap import overlapped
 from jobkit.store.records import OWN, WORKERS, Part
 from jobkit.store.submission import Submission
 from jobkit.store.sweeps import Generation, History, first_generation
@@ -235,7 +236,7 @@ class Executor(futures.Executor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more calls. `cancel_futures` cancels those that have not started."""
         self._is_shut_down = True
-        paths = [path for path in self._submitted if os.path.isdir(path)]
+        paths = itertools.compress(self._submitted, overlapped(os.path.isdir, self._submitted))
         trackers = watcher.follow_all(map(Submission.at, paths))
         watcher.look(trackers)
         if cancel_futures:

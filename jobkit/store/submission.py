@@ -34,6 +34,7 @@ class Submission:
         self.path = f"{self.store}/submissions/{submission_id}"
         self.events = f"{self.path}/events"
         self.bell = f"{self.store}/bell"
+        self._manifest: Manifest | None = None
 
     @classmethod
     def at(cls, path: str) -> Submission:
@@ -64,8 +65,16 @@ class Submission:
         """A file that was last written at the submission."""
         return self.file("manifest.json")
 
-    @cached_property
+    @property  # not `cached_property`, which before Python 3.12 lets one thread read at a time
     def manifest(self) -> Manifest:
+        self._manifest = self._manifest or self._read_manifest()
+        return self._manifest
+
+    @manifest.setter
+    def manifest(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+
+    def _read_manifest(self) -> Manifest:
         try:
             fields = self.load("manifest")
         except ValueError:

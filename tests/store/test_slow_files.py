@@ -4,25 +4,24 @@ import pytest
 
 import jobkit
 
-# It prints the most threads that were ever waiting for a file at once.
+# It prints the share of file operations that began while another was waiting.
 _ON_SLOW_FILES = """
     import atexit, contextlib, io, sys, threading, time
     from jobkit.ui.cli import main
 
-    waiting, most = set(), 0
+    waiting, had_company = set(), []
 
     def be_slow(event, arguments):
-        global most
         if event in ("open", "os.listdir", "os.remove") and ".jobkit" in str(arguments[0]):
+            had_company.append(bool(waiting))
             waiting.add(threading.get_ident())
-            most = max(most, len(waiting))
             time.sleep(0.004)
             waiting.discard(threading.get_ident())
 
     def run():
         with contextlib.redirect_stdout(io.StringIO()) as output:
             main(sys.argv[2:])
-        print(most, output.getvalue())
+        print(sum(had_company) / len(had_company), output.getvalue())
 
     sys.addaudithook(be_slow)
     atexit.register(run) if sys.argv[1] == "at exit" else run()
@@ -33,17 +32,17 @@ _ON_SLOW_FILES = """
     ("words", "expected"),
     [
         (["ls"], "1 COMPLETED"),
-        (["clean", "--yes"], "Deleted 41 sweeps"),
-        (["show", "array"], "40 COMPLETED"),
+        (["clean", "--yes"], "Deleted 61 sweeps"),
+        (["show", "array"], "100 COMPLETED"),
     ],
 )
 def test_many_files_are_awaited_together(folder, run_script, words, expected):
     executor = jobkit.DebugExecutor(folder)
-    executor.map_array(abs, range(40), key="array").wait()
-    for number in range(40):
+    executor.map_array(abs, range(100), key="array").wait()
+    for number in range(60):
         executor.submit(abs, number).wait()
-    most, output = run_script(_ON_SLOW_FILES, "now", words[0], folder, *words[1:]).split(" ", 1)
-    assert int(most) > 4 and expected in output
+    share, output = run_script(_ON_SLOW_FILES, "now", words[0], folder, *words[1:]).split(" ", 1)
+    assert float(share) > 0.5 and expected in output
 
 
 def test_slow_files_can_be_read_while_python_exits(folder, run_script):
