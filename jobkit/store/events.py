@@ -55,7 +55,7 @@ class Events:
 
     def claim_part(self, part: Part) -> Part:
         """File a receipt, unless another was first, and give the one that stands."""
-        if part.job:
+        if part.job not in ("", self.submission.id):  # a task in a pool goes by jobkit's own id
             self._index(part.job)
         if files.claim(self.path("part", part.name), encode_json(part._asdict()).encode()):
             self.submission.ring()

@@ -22,7 +22,7 @@ RELEASE = "release"
 class Inbox:
     def __init__(self, pool: Submission) -> None:
         self._folder = pool.file("inbox")
-        os.makedirs(self._folder, exist_ok=True)
+        files.make_folder(self._folder)
 
     def post(self, subject: str) -> None:
         files.publish(os.path.join(self._folder, f"{time.time_ns()}.{subject}"), b"")

@@ -124,7 +124,9 @@ def _logs_and_ids(ledger: Ledger) -> Iterator[str]:
     for part in list(ledger.parts.values()):
         names = [ledger.job_id(part.start)] if part.kind == LATER else []
         # Slurm reuses ids, and then the files of that name are the newer submission's.
-        is_ours = bool(part.job) and sweeps.holder_of(submission.root, part.job) == submission.id
+        is_ours = part.job == submission.id or (
+            bool(part.job) and sweeps.holder_of(submission.root, part.job) == submission.id
+        )
         for name in names + (part.allocations() if is_ours else []):
             for rank in range(submission.manifest.ranks):
                 yield from (submission.log(name, rank, stream) for stream in ("out", "err"))
