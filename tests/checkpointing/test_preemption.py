@@ -67,6 +67,18 @@ def test_a_torch_model(site, tmp_path, partition, shape):
 
 
 @pytest.mark.parametrize("partition", ["scavenge", "graceful"])
+def test_a_rank_outside_steps_does_not_cost_the_other_its_progress(site, tmp_path, partition):
+    cluster, executor = site(partition)
+    pace = Pace(tmp_path)
+    job = executor.options(nodes=2).submit(training.beside_a_helper, pace)
+    pace.await_attempt(0)
+    cluster.preempt(job.job_id)
+    pace.await_attempt(1)
+    pace.hurry()
+    assert (job.results()[0], pace.redone) == (sum(range(500)), 0)
+
+
+@pytest.mark.parametrize("partition", ["scavenge", "graceful"])
 @pytest.mark.parametrize("children", ["DataLoader workers", "a subprocess"])
 def test_the_stop_kills_the_functions_children(site, tmp_path, partition, children):
     cluster, executor = site(partition)

@@ -126,32 +126,11 @@ def test_checkpoint_runs_only_in_the_owner_and_not_beside_steps(local, tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_preempted", [True, False])
-def test_a_rank_outside_steps_does_not_cost_the_others_their_progress(
-    local, tmp_path, is_preempted
-):
-    pace, over = Pace(tmp_path), tmp_path / "over"
-
-    def function():
-        job = jobkit.JobEnvironment()
-        if job.global_rank:
-            return wait_until(over.exists, timeout=60) and None
-        state = {"total": 0}
-        for step in jobkit.steps(500, state):
-            pace.step(step)
-            state["total"] += step
-            if step == 4 and not is_preempted:
-                job.requeue()
-        over.touch()
-        return state["total"]
-
-    job = local.options(tasks_per_node=2).submit(function)
-    pace.await_attempt(0)
-    if is_preempted:
-        job.preempt()
-    pace.await_attempt(1)
+def test_ranks_that_stop_end_one_that_is_outside_steps(local, tmp_path):
+    pace = Pace(tmp_path)
     pace.hurry()
-    assert (job.results()[0], pace.redone) == (sum(range(500)), 0)
+    job = local.options(tasks_per_node=2).submit(training.beside_a_helper, pace, requeue_at=4)
+    assert (job.results()[0], len(job.attempts), pace.redone) == (sum(range(500)), 2, 0)
 
 
 def test_a_sequence_resumes_after_its_finished_calls(local, tmp_path):

@@ -69,6 +69,22 @@ def with_a_subprocess(pace=None):
     return state["total"]
 
 
+def beside_a_helper(pace, requeue_at=None):
+    """Only rank 0 uses steps. The other runs for as long as it does."""
+    job = jobkit.JobEnvironment()
+    if job.global_rank:
+        while not any(step == 499 for _, step in pace.done()):
+            time.sleep(0.05)
+        return None
+    state = {"total": 0}
+    for step in jobkit.steps(500, state):
+        pace.step(step)
+        state["total"] += step
+        if step == requeue_at:
+            job.requeue()
+    return state["total"]
+
+
 def model(pace=None, *, loader_workers=0, every_s=600):
     """A small network with dropout, on shuffled data. With several ranks, under DDP."""
     import torch
