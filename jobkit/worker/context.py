@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
+import time
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -32,6 +33,7 @@ class CallContext:
         self.rank = rank
         self.ranks = ranks
         self.flags = flags
+        self.began = time.monotonic()
         self.uses_steps = False
         self.requeue_on_timeout = False
         self.save: Callable[[], None] | None = None  # the `checkpoint` protocol, if the call has it

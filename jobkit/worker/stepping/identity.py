@@ -36,7 +36,6 @@ _PLACE, _VALUE, _HINT = "@", "=", "~"
 WHOLE_PLACE = "place"
 _ROOM = 64
 _SAMPLES = 16
-_DAY_S = 86_400
 _OWN_REFERENCES = 3  # the frame's, a variable's and that of `getrefcount`
 _ADVICE = "Repeat it with `for` over numbers or names, such as `for turn in itertools.count()`"
 
@@ -56,13 +55,15 @@ def identify(state: Mapping[Any, Any], call: CallContext) -> Identity:
         site = site_at(code, frame.f_lasti)
         # An edited function has other instructions, so it is not compared with the old one.
         places[f"{_PLACE}{where}version {crc32(code.co_code)}"] = site.number
-        turns = [_traits_in(_chosen(variables, names), _PLACE + where) for names in site.turns]
+        turns = [
+            _traits_in(_chosen(variables, names), _PLACE + where, call) for names in site.turns
+        ]
         places.update(itertools.chain.from_iterable(turn.items() for turn in turns))
         is_mapped = site.is_in_map and depth < len(frames) - 1  # the last only maps the items
         if not is_repeated and (site.is_in_while or is_mapped or not all(turns)):
             is_repeated, values = True, {}  # the frames further out are the same for each run
-        values |= _traits_in(_chosen(variables, site.given), _VALUE + where)
-    values |= _traits_in({"state": state}, _VALUE)
+        values |= _traits_in(_chosen(variables, site.given), _VALUE + where, call)
+    values |= _traits_in({"state": state}, _VALUE, call)
     whole = {WHOLE_PLACE: crc32(repr(places).encode())}
     return Identity(whole | places | values | _hints(state), is_repeated)
 
@@ -108,14 +109,15 @@ def _chosen(variables: dict[str, Any], names: set[str]) -> dict[str, Any]:
     return {name: variables[name] for name in sorted(names & variables.keys())}
 
 
-def _traits_in(variables: dict[str, Any], prefix: str) -> Traits:
+def _traits_in(variables: dict[str, Any], prefix: str, call: CallContext) -> Traits:
     traits = {}
     for variable, value in variables.items():
         is_record = type(value).__dictoffset__ and not (callable(value) or isinstance(value, dict))
         inside = itertools.islice(walk({0: vars(value) if is_record else value}, _ROOM), 2 * _ROOM)
         for path, each in [("", value), *inside]:
             name = prefix + variable + path.removeprefix("state[0]")
-            if not _is_of_this_attempt(name, each) and (number := _number_for(each)) is not None:
+            number = None if _is_of_this_attempt(name, each, call) else _number_for(each)
+            if number is not None:
                 traits[name] = number
     return traits
 
@@ -144,10 +146,11 @@ def _number_for(value: Any) -> int | None:
     return hash((*value.shape, *map(fingerprint, sample)))
 
 
-def _is_of_this_attempt(name: str, value: object) -> bool:
+def _is_of_this_attempt(name: str, value: object, call: CallContext) -> bool:
     """Whether it is a reading of a clock, or this process's id."""
-    if type(value) is float and value > 1 and value % 1:
-        return any(0 <= clock() - value < _DAY_S for clock in (time.time, time.monotonic))
+    if type(value) is float and value % 1:
+        age = time.monotonic() - call.began
+        return any(0 <= clock() - value <= age + 1 for clock in (time.time, time.monotonic))
     return "pid" in name and type(value) is int and value == os.getpid()
 
 
