@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import re
 import time
@@ -24,7 +25,7 @@ from jobkit.variables import inheritable
 _IDS_PER_COMMAND = 2000
 _MOST_DEPENDENCIES = 200  # any subset will do: they only delay the start
 _REQUEUE_PATIENCE_S = 300.0
-_MOVE_TRIES = 20
+_MOVE_TRIES = 30
 _MOVED_OR_STARTED = re.compile("No error|Success|no longer pending|already (finished|completing)")
 
 
@@ -108,7 +109,6 @@ class Slurm(NamedTuple):
 
     def move(self, job: str, partitions: str) -> None:
         """Have what is still pending of a job wait in other partitions."""
-        # Without accounting, 24.11 turns down one such update in three, at random.
         for tries_left in reversed(range(_MOVE_TRIES)):
             try:
                 self._scontrol("update", f"JobId={job}", f"Partition={partitions}")
@@ -117,7 +117,7 @@ class Slurm(NamedTuple):
                 # It fails if any element has started, with a line for each outcome.
                 if all(map(_MOVED_OR_STARTED.search, str(error).splitlines())):
                     return
-                if "temporarily unavailable" not in str(error) or not tries_left:
+                if not (tries_left and _is_by_chance(error)):
                     raise
 
     def standing(self, allocation: str, restarts: int) -> Standing:
@@ -145,6 +145,11 @@ class Slurm(NamedTuple):
 
     def _scontrol(self, *words: str) -> str:
         return commands.check(["scontrol", *self._cluster_option, *words], self.conf)
+
+
+def _is_by_chance(refusal: SchedulerError) -> bool:
+    """Without accounting, 24.11 refuses nearly half of all moves with a stray system error."""
+    return any(os.strerror(code) in str(refusal) for code in errno.errorcode)
 
 
 def _submitters_environment(submission: Submission, part: Part) -> list[str]:

@@ -185,3 +185,11 @@ def test_a_heterogeneous_group_falls_back_with_its_variables(own_slurm, folder, 
     job = executor.submit_group(group, [lambda: (seat().host, os.getenv("OWN"))] * 2)
     monkeypatch.delenv("OWN")
     assert sorted(job.results(90)) == [("gpu1", "value"), ("gpu2", "value")]
+
+
+def test_a_move_that_is_refused_by_chance_is_repeated(mocker):
+    strays = ["Resource temporarily unavailable", "Interrupted system call"]
+    answers = [*(SchedulerError(f"7_1-3: {text}") for text in strays), ""]
+    scontrol = mocker.patch.object(Slurm, "_scontrol", side_effect=answers)
+    Slurm("", None).move("7", "shared")
+    assert scontrol.call_count == 3
