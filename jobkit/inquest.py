@@ -53,6 +53,8 @@ class Inquest:
         may_have_grown = "max_mem" in parameters or "max_time" in parameters
         if not self._waited(allocation, for_files=may_have_grown and self.ledger.has_started(call)):
             return
+        if self._has_fallen_back(call):
+            return
         attempts = self.ledger.attempts(call)
         report = self._verdict(allocation, attempts[-1] if attempts else None)
         try:
@@ -64,6 +66,15 @@ class Inquest:
             if not is_first:
                 self.tracker.look()
             self.ledger.conclude([call], report)
+
+    def _has_fallen_back(self, call: int) -> bool:
+        """A client that replaces a group cancels it, and this host may not see the receipt yet."""
+        part = self.ledger.part_of(call)
+        with contextlib.suppress(OSError):  # a folder that cannot be written to
+            if replacement := part and self.ledger.events.replacement_of(part):
+                self.ledger.add_part(replacement)
+                return True
+        return False
 
     def _verdict(self, allocation: str, last: Report | None) -> Report:
         log = self.submission.log(allocation, 0, "err")

@@ -18,7 +18,7 @@ from typing import Any
 
 from jobkit.store import files, ranges
 from jobkit.store.frames import Body, frame, scan
-from jobkit.store.records import Cause, DamagedRecordError, Part, Report, encode_json
+from jobkit.store.records import KEPT, Cause, DamagedRecordError, Part, Report, encode_json
 from jobkit.store.submission import Submission
 
 _SMALL_OUTCOME = 4096
@@ -61,6 +61,15 @@ class Events:
             self.submission.ring()
             return part
         return Part(**json.loads(_read_visible(self.path("part", part.name))))
+
+    def replacement_of(self, part: Part) -> Part | None:
+        """The receipt that took a group's place as it fell back. If there is none, none can."""
+        manifest, choice = self.submission.manifest, part.choice + 1
+        if not manifest.is_group or choice == len(manifest.parameters["choices"]):
+            return None
+        kept = part._replace(kind=KEPT, choice=choice)
+        winner = self.part(kept.name) or self.claim_part(kept)
+        return None if winner.kind == KEPT else winner
 
     def _index(self, job: str) -> None:
         folder = os.path.join(self.submission.store, "ids")

@@ -9,7 +9,7 @@ from typing import Any
 
 from jobkit.store import claims, files
 from jobkit.store.events import Events, RankReports
-from jobkit.store.records import KEPT, LATER, OWN, Cause, Part, Report
+from jobkit.store.records import LATER, OWN, Cause, Part, Report
 from jobkit.store.submission import Submission
 
 
@@ -45,15 +45,7 @@ class Assignment:
         site = os.environ["SLURM_CLUSTER_NAME"] if on_named_cluster else manifest.site
         own = self.part._replace(site=site)
         self.part = self.events.part(own.name) or self.events.claim_part(own)
-        return self.part.job != own.job or self._was_replaced()
-
-    def _was_replaced(self) -> bool:
-        """A group that might yet fall back runs only if it can take its successor's receipt."""
-        manifest, choice = self.submission.manifest, self.part.choice + 1
-        if not manifest.is_group or choice == len(manifest.parameters["choices"]):
-            return False
-        kept = self.part._replace(kind=KEPT, choice=choice)
-        return (self.events.part(kept.name) or self.events.claim_part(kept)).kind != KEPT
+        return self.part.job != own.job or self.events.replacement_of(self.part) is not None
 
     @cached_property
     def parameters(self) -> dict[str, Any]:

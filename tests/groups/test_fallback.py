@@ -12,6 +12,7 @@ from jobkit.errors import SchedulerError
 from jobkit.groups.fallback import Fallback
 from jobkit.slurm.backend import Slurm
 from jobkit.store.choices import read_failures
+from jobkit.tracker import Tracker
 from jobkit.watcher import watcher
 from tests.groups.work import hold, note_run, seat
 from tests.waiting import wait_until
@@ -193,3 +194,18 @@ def test_a_move_that_is_refused_by_chance_is_repeated(mocker):
     scontrol = mocker.patch.object(Slurm, "_scontrol", side_effect=answers)
     Slurm("", None).move("7", "shared")
     assert scontrol.call_count == 3
+
+
+def test_a_client_that_sees_the_folder_late_does_not_take_falling_back_for_a_cancel(
+    cluster, blocker, executor, tmp_path, mocker
+):
+    with watcher.lock:  # so that the other client has looked before the group falls back
+        job = executor.submit_group(GROUP, [partial(hold, tmp_path / "go")])
+        other = Tracker(job._submission)
+        other.look()
+    mocker.patch.object(other, "look")
+    cluster.wait_for_state(job.job_id, "CANCELLED")
+    other.hear(other.backend.poll(other.watched(), thorough=True))
+    assert not other.ledger.is_complete
+    (tmp_path / "go").touch()
+    assert job.results(90)[0].host == "gpu1"
