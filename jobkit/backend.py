@@ -80,6 +80,7 @@ class Restart(NamedTuple):
     revive: bool  # even if it has ended meanwhile
     after: Sequence[str] = ()
     memory: int = 0  # in MB, if it is to change
+    minutes: int = 0  # the time limit, likewise
 
 
 class ArrayTooLargeError(Exception):

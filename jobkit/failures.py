@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from jobkit import errors
 from jobkit.errors import FailedJobError, UncompletedJobError
-from jobkit.store.records import Cause, Manifest, Report
+from jobkit.store.records import NO_RANK, Cause, Manifest, Report
 from jobkit.units import MIB, format_duration, format_size
 
 _CLASSES = {
@@ -45,7 +45,8 @@ def what_happened(report: Report) -> str:
 
 def headline(subject: str, report: Report, manifest: Manifest) -> str:
     part = f"{'bundle' if manifest.is_group else 'rank'} {report.rank}"
-    who = f"{subject}, {part}," if manifest.ranks > 1 and report.attempt else subject
+    names_part = manifest.ranks > 1 and report.attempt and report.rank != NO_RANK
+    who = f"{subject}, {part}," if names_part else subject
     where = f"on {report.node}" if report.node else ""
     when = f"after {format_duration(report.seconds)}" if report.seconds else ""
     circumstances = " ".join(filter(None, (where, when)))

@@ -134,11 +134,12 @@ class Slurm(NamedTuple):
             except SchedulerError as error:
                 if "Job is pending execution" in str(error):
                     break
-                if not re.search("contact|timed out", str(error)) or time.monotonic() > deadline:
+                if not commands.may_pass(str(error)) or time.monotonic() > deadline:
                     raise
                 time.sleep(2)
         changes = [f"Dependency={_after(restart.after)}"] if restart.after else []
         changes += [f"MinMemoryNode={restart.memory}"] if restart.memory else []
+        changes += [f"TimeLimit={restart.minutes}"] if restart.minutes else []
         if changes:
             with contextlib.suppress(SchedulerError):  # it would only start and ask again
                 self._scontrol("update", f"JobId={allocation}", *changes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import selectors
 import subprocess
 import time
@@ -14,7 +15,12 @@ from jobkit.variables import inheritable
 
 _STEERING = ("SACCT_", "SQUEUE_", "SCANCEL_", "SINFO_", "SCONTROL_", "SBATCH_", "SLURM_CLUSTERS")
 _TIMEOUT_S = 60.0
-TIMED_OUT = "no answer in time"
+_TIMED_OUT = "no answer in time"
+_UNANSWERED = re.compile(
+    rf"Socket timed out|Zero Bytes were|\((receive|send|shutdown) failure\)|{_TIMED_OUT}"
+    r"|Connection reset by peer|Broken pipe|Communication \w+ failure"
+)
+_UNHEARD = re.compile(r"\(connect failure\)|standby mode|Rate limit exceeded")
 # sbatch would go on like this for two minutes, and nothing was accepted.
 QUEUE_FULL = "sleeping and retrying"
 
@@ -44,6 +50,16 @@ def check(words: Sequence[str], conf: str | None) -> str:
     return out
 
 
+def may_have_acted(error: str) -> bool:
+    """Whether it was only the controller's answer that got lost."""
+    return bool(_UNANSWERED.search(error))
+
+
+def may_pass(error: str) -> bool:
+    """Whether the same command is worth trying again."""
+    return may_have_acted(error) or bool(_UNHEARD.search(error))
+
+
 def execute(words: Sequence[str], variables: dict[str, str]) -> Output:
     pipe = subprocess.PIPE
     try:
@@ -71,7 +87,7 @@ def _read_until_done(process: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
         while streams.get_map() and QUEUE_FULL.encode() not in err:
             ready = streams.select(deadline - time.monotonic())
             if not ready:
-                err += TIMED_OUT.encode()
+                err += _TIMED_OUT.encode()
                 break
             for stream, _ in ready:
                 if data := os.read(stream.fd, 1 << 16):

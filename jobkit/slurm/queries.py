@@ -13,9 +13,10 @@ from jobkit.slurm import commands, ids
 
 _IDS_PER_QUERY = 10_000  # one argument holds 128 KB at most
 _SQUEUE_FIELDS = "JobArrayID:|,State:|,exit_code:|,NodeList:|,Reason:|,Command:|jobkit-end"
-_SACCT_ROW = re.compile(
-    r"^([\d_\[\],:%.+-]+)\|([^|\n]*)\|(\d*):?(\d*)\|([^|\n]*)\|(.*)$", re.MULTILINE
-)
+# Other lines may come between the rows: a cluster's name, a warning, a wrapper's banner.
+_ID_AND_STATE = r"(?m)^(\d[\d_\[\],:%.+-]*)\|([^|\n]*)\|"
+_SACCT_ROW = re.compile(_ID_AND_STATE + r"(\d*):?(\d*)\|([^|\n]*)\|(.*)$")
+_SQUEUE_ROW = re.compile(_ID_AND_STATE + r"([^|]*)\|([^|]*)\|([^|]*)\|((?s:.*))")
 
 
 class Row(NamedTuple):
@@ -44,8 +45,11 @@ def parse_sacct(text: str) -> dict[str, Row]:
 
 def parse_squeue(text: str) -> dict[str, Row]:
     rows = {}
-    for record in re.sub(r"^CLUSTER: .*\n", "", text).split("|jobkit-end")[:-1]:
-        printed, state, code, nodes, reason, script = record.lstrip().split("|", 5)
+    for record in text.split("|jobkit-end")[:-1]:
+        if not (match := _SQUEUE_ROW.search(record)):
+            # Passing over it would say that the job is gone.
+            raise SchedulerError(f"squeue printed a row that jobkit cannot read: {record!r}")
+        printed, state, code, nodes, reason, script = match.groups()
         status, signal = _exit_of(code)
         reason = "" if reason == "None" else reason
         row = Row(Answer(state or UNKNOWN, status, signal, nodes, reason), script)

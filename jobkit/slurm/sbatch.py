@@ -26,15 +26,11 @@ _DEFAULTS = {
     "SLURM_CLUSTERS": ("clusters",),
     "SBATCH_MEM_PER_NODE": _MEMORY,
     "SBATCH_MEM_PER_CPU": _MEMORY,
+    "SBATCH_MEM_PER_GPU": _MEMORY,
     "SBATCH_GRES": _GPUS,
     "SBATCH_GPUS": _GPUS,
     "SBATCH_GPUS_PER_NODE": _GPUS,
 }
-_MAYBE_ACCEPTED = re.compile(
-    rf"Socket timed out|Zero Bytes were|\((receive|send|shutdown) failure\)|{commands.TIMED_OUT}"
-    r"|Connection reset by peer|Broken pipe|Communication \w+ failure"
-)
-_UNREACHABLE = re.compile(r"\(connect failure\)|standby mode|Rate limit exceeded")
 _FULL = re.compile(
     r"(QOS|Assoc)(Max|Grp)Submit|MaxSubmitJobsPer|Resource temporarily unavailable"
     rf"|MaxJobCount|Unable to create job record|{commands.QUEUE_FULL}"
@@ -82,13 +78,12 @@ def sbatch(
             return parse_job_id(out, err)
         if _FULL.search(err):
             raise QueueFullError(f"Slurm's queue is full for now: {err.strip()}")
-        maybe_accepted = _MAYBE_ACCEPTED.search(err)
-        if not (maybe_accepted or _UNREACHABLE.search(err)) or time.monotonic() > deadline:
+        if not commands.may_pass(err) or time.monotonic() > deadline:
             raise FailedSubmissionError(f"Slurm refused the job: {(err or out).strip()}")
         time.sleep(pause)
         pause = min(pause * 2, 10)
         # If this misses it, the job is there twice, and only the first to claim its calls runs.
-        if maybe_accepted and (found := find()):
+        if commands.may_have_acted(err) and (found := find()):
             return found
 
 

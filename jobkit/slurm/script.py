@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any, NamedTuple
 
 from jobkit import script
@@ -21,7 +22,7 @@ _FIRST_COMPONENT_ONLY = ("dependency", "licenses", "mail-type", "mail-user", "ou
 
 class Script(NamedTuple):
     text: str
-    options: Options
+    options: Options  # of every component, and the first's value where they differ
     arguments: list[str]  # options that no directive can express
 
 
@@ -53,7 +54,8 @@ def render(submission: Submission, part: Part) -> Script:
         ),
     ]
     arguments = [f"--{name}={value}" for name, value in options.items() if name not in inline]
-    return Script("\n".join(lines), options, arguments)
+    later = {name: value for component in others for name, value in component.items()}
+    return Script("\n".join(lines), {**later, **options}, arguments)
 
 
 def options_by_component(options: Options, components: list[dict[str, str]]) -> list[Options]:
@@ -73,7 +75,7 @@ def _options(submission: Submission, part: Part, parameters: dict[str, Any]) -> 
     if parameters.get("is_pool"):
         options["no-requeue"] = None
     if "no-requeue" not in options:
-        options["requeue"] = None
+        options.setdefault("requeue", None)
     options.setdefault("open-mode", "append")
     streams = {"output": "out"} | ({} if parameters.get("stderr_to_stdout") else {"error": "err"})
     for option, stream in streams.items():
@@ -143,8 +145,7 @@ def _settle_through_shell(parameters: dict[str, Any]) -> str:
 
 
 def _fits_a_directive(value: str | None) -> bool:
-    # In 20.11, either word anywhere in a directive starts a new component.
-    return not value or (value.isprintable() and "hetjob" not in value and "packjob" not in value)
+    return not value or value.isprintable()
 
 
 def _directive(name: str, value: str | None) -> str:
@@ -153,4 +154,6 @@ def _directive(name: str, value: str | None) -> str:
     # Not shell quoting: sbatch takes a backslash as an escape inside single quotes too.
     if not value or any(character in value for character in " \"'\\#"):
         value = '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    # In 20.11, "hetjob" or "packjob" anywhere in a directive starts a new component.
+    value = re.sub(r"(?i)(het|pack)(?=job)", r"\1\\", value)
     return f"#SBATCH --{name}={value}"

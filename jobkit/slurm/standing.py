@@ -8,12 +8,13 @@ import os
 import re
 import time
 
-from jobkit.backend import Standing
+from jobkit.backend import ENDED, Standing
 from jobkit.slurm import commands
 from jobkit.store.records import Cause
 from jobkit.units import parse_minutes
 
-_UNDISTURBED = ("RUNNING", "SIGNALING", "SUSPENDED", "RESIZING", "STOPPED", "CONFIGURING")
+# A state that a later Slurm adds must not pass for a cancel.
+_ENDING = {"COMPLETING", "STAGE_OUT", *ENDED}
 
 
 def parse_standing(text: str, restarts: int) -> Standing:
@@ -23,7 +24,7 @@ def parse_standing(text: str, restarts: int) -> Standing:
     was_preempted = fields.get("PreemptTime", "None") != "None"
     if int(fields["Restarts"]) > restarts:
         return Standing(Cause.PREEMPTED if was_preempted else Cause.REQUEUED, True, True)
-    if fields["JobState"] in _UNDISTURBED:
+    if fields["JobState"] not in _ENDING:
         return Standing(Cause.PREEMPTED if was_preempted else None, seconds_left=_left(fields))
     # While its processes are being killed a job is COMPLETING, whatever it will be afterwards.
     if was_preempted:
@@ -33,8 +34,12 @@ def parse_standing(text: str, restarts: int) -> Standing:
 
 
 def _left(fields: dict[str, str]) -> float:
-    limit = parse_minutes(fields["TimeLimit"]) if fields["TimeLimit"][0].isdigit() else math.inf
-    return (limit - parse_minutes(fields["RunTime"])) * 60
+    return (_minutes(fields["TimeLimit"], math.inf) - _minutes(fields["RunTime"], 0)) * 60
+
+
+def _minutes(text: str, otherwise: float) -> float:
+    """A time may be a word: UNLIMITED, or INVALID if this node's clock is behind."""
+    return parse_minutes(text) if text[0].isdigit() else otherwise
 
 
 @functools.cache

@@ -6,6 +6,7 @@ import struct
 from typing import Any, NamedTuple
 
 FORMAT = 1
+NO_RANK = -1  # in a report that is about no rank in particular
 
 encode_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _LENGTH = struct.Struct("<I")

@@ -9,7 +9,7 @@ from typing import Any
 
 from jobkit.store import claims, files
 from jobkit.store.events import Events, RankReports
-from jobkit.store.records import LATER, OWN, Cause, Part, Report
+from jobkit.store.records import LATER, NO_RANK, OWN, Cause, Part, Report
 from jobkit.store.submission import Submission
 
 
@@ -101,9 +101,12 @@ class Assignment:
 
     @property
     def deadline(self) -> float | None:
-        """The time limit on this node's monotonic clock, if one was asked for."""
+        """The time limit on this node's monotonic clock, unless only Slurm knows it."""
         minutes = self.parameters.get("time")
-        return self._began + minutes * 60 if minutes else None
+        may_have_grown = self.restarts and "max_time" in self.parameters
+        if not minutes or (may_have_grown and self.submission.manifest.backend == "slurm"):
+            return None
+        return self._began + float(minutes) * 60
 
     def had_full_time(self, report: Report) -> bool:
         """Whether an attempt began with its allocation, rather than after other calls."""
@@ -116,4 +119,5 @@ class Assignment:
         return self.submission.log(self.allocation, 0, "err")
 
     def report(self, cause: Cause, message: str = "") -> Report:
-        return Report(cause, self.attempt, self.node, time.time(), message=message)
+        """Of the attempt as a whole, so it blames no rank."""
+        return Report(cause, self.attempt, self.node, time.time(), message=message, rank=NO_RANK)

@@ -7,6 +7,9 @@ from jobkit.store.records import Cause, Part, Report
 
 DECLINED = "was stopped, and its checkpoint() returned None"
 SUSPECTED = "was running when its worker was killed, so it runs again by itself"
+_GROWS = "timed-out, so it runs again with more time"
+# A call that asks for a requeue every time would otherwise take allocations for ever.
+_MOST_OWN_REQUEUES = 100
 
 
 class Action(enum.Enum):
@@ -35,6 +38,12 @@ def decide(
     if report.message == DECLINED or parameters.get("is_pool"):
         return Decision(Action.END, report)
     match report.cause:
+        case Cause.REQUEUED if not report.was_warned:
+            limit = max(_MOST_OWN_REQUEUES, parameters["max_num_timeout"])
+            if used < limit:
+                return Decision(Action.RESUME, counted)
+            message = f"called requeue() over {limit} times; a larger max_num_timeout allows more"
+            return Decision(Action.END, report._replace(message=message))
         case Cause.PREEMPTED | Cause.REQUEUED | Cause.NODE_FAILURE:
             return Decision(Action.RESUME, report)
         case Cause.CRASH if used < parameters["retries"]:
@@ -46,7 +55,7 @@ def decide(
         case Cause.TIMEOUT if report.resumable and used < parameters["max_num_timeout"]:
             return Decision(Action.RESUME, counted)
         case Cause.TIMEOUT if _can_grow("time", parameters):
-            return Decision(Action.GROW, report)
+            return Decision(Action.GROW, report._replace(message=_GROWS))
         case Cause.TIMEOUT if report.resumable:
             limit = parameters["max_num_timeout"]
             message = f"timed-out too many times (max_num_timeout={limit})"
@@ -56,10 +65,12 @@ def decide(
     return Decision(Action.END, report)
 
 
-def grow(part: Part, cause: Cause) -> Part:
-    if cause == Cause.OUT_OF_MEMORY:
-        return part._replace(more_memory=part.more_memory + 1)
-    return part._replace(more_time=part.more_time + 1)
+def grown_by(part: Part, attempts: list[Report]) -> Part:
+    """A part with the doublings that follow from these attempts at its call."""
+    return part._replace(
+        more_memory=sum(attempt.cause == Cause.OUT_OF_MEMORY for attempt in attempts),
+        more_time=sum(attempt.message == _GROWS for attempt in attempts),
+    )
 
 
 def _can_grow(name: str, parameters: dict[str, Any]) -> bool:

@@ -6,12 +6,14 @@ import signal
 import traceback
 from collections.abc import Callable, Iterable
 
+from jobkit.processes import describe_exit
 from jobkit.worker import status
+from jobkit.worker.output import say
 
 
 def fork_ranks(ranks: Iterable[int], supervise: Callable[[int], int]) -> int:
     """Pass signals on to every rank, and end them all when one exits badly."""
-    children = {_fork(supervise, rank) for rank in ranks}
+    children = {_fork(supervise, rank): rank for rank in ranks}
 
     def signal_all(number: int, _frame: object = None) -> None:
         for child in children:
@@ -24,10 +26,12 @@ def fork_ranks(ranks: Iterable[int], supervise: Callable[[int], int]) -> int:
     worst = status.DONE
     while children:
         child, how = os.wait()
-        children.discard(child)
+        rank = children.pop(child, None)
         if how and not worst:
             code = os.waitstatus_to_exitcode(how)
             worst = code if code > 0 else 128 - code
+            if code < 0:
+                say(f"rank {rank} {describe_exit(code)}")
             signal_all(signal.SIGKILL)
     return worst
 

@@ -27,10 +27,10 @@ def run(assignment: Assignment) -> int:
 
         return PackedWorker(assignment).run()
     ranks = assignment.submission.manifest.ranks
-    if _under_srun(assignment):
-        return run_lone(assignment, int(os.environ["SLURM_PROCID"]))
     if ranks == 1:
         return run_lone(assignment, 0)
+    if _under_srun(assignment):
+        return run_lone(assignment, int(os.environ["SLURM_PROCID"]))
     from jobkit.worker.ranks import fork_ranks
 
     return fork_ranks(range(ranks), lambda rank: run_lone(assignment, rank))

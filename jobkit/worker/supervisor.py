@@ -38,6 +38,7 @@ class Supervisor:
         self.terminated_at: float | None = None
         self._assignment = assignment
         self._parameters = assignment.parameters
+        self._parent = os.getppid()
         self._signals, self._wakeup = os.pipe()
         os.set_blocking(self._signals, False)
         os.set_blocking(self._wakeup, False)
@@ -160,8 +161,9 @@ class Supervisor:
         elif self.stopping_since is None:
             return
         elif not runner.flags[context.RESUMABLE]:
-            # It has nothing to save, so it may as well use its time.
-            if self.terminated_at is not None:
+            # It has nothing to save, so it may as well use its time. But if the warning has
+            # killed a wrapper around this process, Slurm may have lost track of it.
+            if self.terminated_at is not None or os.getppid() != self._parent:
                 runner.kill(Cause.STOPPED)
         elif self._is_out_of_time(now):
             say("the call did not save within the notice, so it resumes from its last checkpoint")

@@ -1,11 +1,14 @@
 """Time limits: a real minute on the cluster, and a few seconds on this machine."""
 
 import signal
+import sys
 import time
 
 import pytest
 
 import jobkit
+from jobkit.processes import is_alive
+from jobkit.script import PACKAGE_HOME
 from tests import work
 from tests.checkpointing import training
 from tests.checkpointing.training import Pace
@@ -135,3 +138,22 @@ def test_time_left_under_a_partitions_limit(own_slurm, folder):
     own_slurm("PartitionName=short Nodes=ALL DefaultTime=10", accounting=False)
     executor = jobkit.SlurmExecutor(folder).options(partition="short")
     assert 500 < executor.submit(lambda: jobkit.JobEnvironment().time_left()).result() <= 600
+
+
+@pytest.mark.parametrize("packing", [{}, {"workers": 1}], ids=["lone", "packed"])
+def test_a_call_cannot_requeue_itself_for_ever(local, packing):
+    job = local.map_array(lambda _: jobkit.JobEnvironment().requeue(), [0], **packing)[0]
+    with pytest.raises(jobkit.UncompletedJobError, match=r"called requeue\(\) over 100 times"):
+        job.result(timeout=200)
+    assert len(job.attempts) == 101
+
+
+@pytest.mark.parametrize("packing", [{}, {"workers": 1}], ids=["lone", "packed"])
+def test_a_wrapper_that_the_warning_kills(limited, tmp_path, packing):
+    wrapper = tmp_path / "wrapper"
+    wrapper.write_text(f'PYTHONPATH={PACKAGE_HOME} {sys.executable} "$@"; exit')
+    gate = work.Gate(tmp_path)
+    job = limited.map_array(gate, [0], python=f"sh {wrapper}", **packing)[0]
+    assert isinstance(job.exception(timeout=120), jobkit.JobTimeoutError)
+    (process,) = gate.entries
+    wait_until(lambda: not is_alive(process))

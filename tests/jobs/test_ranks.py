@@ -1,6 +1,7 @@
 """Several ranks, and giving the node back."""
 
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -64,6 +65,20 @@ def test_one_rank_failing_ends_the_job_and_is_the_error(executor, tmp_path, acti
     with pytest.raises(error, match="rank 1"):
         executor.options(tasks_per_node=3).submit(call).result()
     wait_until(lambda: not is_alive(int(work.notes(tmp_path / "pid2")[0])))
+
+
+def test_a_killed_supervisor_blames_no_other_rank(executor, tmp_path):
+    gates = [work.Gate(tmp_path, name) for name in "abc"]
+
+    def call():
+        if jobkit.JobEnvironment().global_rank == 2:
+            work.await_file(tmp_path / "a.entered")
+            work.await_file(tmp_path / "b.entered")
+            os.kill(os.getppid(), signal.SIGKILL)
+        gates[jobkit.JobEnvironment().global_rank]()
+
+    with pytest.raises(jobkit.JobCrashedError, match=r"\(call\)(, rank 2,)? was killed by SIGKILL"):
+        executor.options(tasks_per_node=3).submit(call).result()
 
 
 @pytest.mark.slow

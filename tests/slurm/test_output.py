@@ -3,7 +3,8 @@
 import pytest
 
 import jobkit
-from jobkit.backend import ENDED, Answer
+from jobkit.backend import ENDED, Answer, Restart
+from jobkit.slurm.backend import Slurm
 from jobkit.slurm.queries import parse_sacct, parse_squeue
 from jobkit.slurm.sbatch import parse_job_id
 from jobkit.slurm.standing import parse_standing
@@ -53,6 +54,26 @@ def test_squeue_on_a_named_cluster():
     )
 
 
+def test_squeue_among_other_lines():
+    text = "squeue: warning: a|b\n3|RUNNING|0|n1|None|/a.sh|jobkit-end\nBye\n"
+    assert parse_squeue(text) == {"3": (Answer("RUNNING", nodes="n1"), "/a.sh")}
+    with pytest.raises(jobkit.SchedulerError, match="cannot read"):
+        parse_squeue("3 RUNNING /a.sh|jobkit-end")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "error", ["Rate limit exceeded, please retry later", "Zero Bytes were transmitted or received"]
+)
+def test_a_requeue_outlasts_a_passing_error(fake_command, tmp_path, error):
+    asked = tmp_path / "asked"
+    fake_command(
+        "scontrol", f'echo $* >>{asked}; (($(wc -l <{asked}) > 1)) || ! echo "{error}" >&2'
+    )
+    Slurm("", None).requeue("7_1", Restart(revive=False))
+    assert asked.read_text() == "requeue Incomplete 7_1\n" * 2
+
+
 @pytest.mark.parametrize(
     "state",
     """PENDING RUNNING SUSPENDED COMPLETING STAGE_OUT CONFIGURING RESIZING REQUEUED REQUEUE_FED
@@ -67,6 +88,8 @@ def test_states_that_are_not_final(state):
     ("fields", "cause", "is_requeued"),
     [
         ("JobState=RUNNING Reason=None Restarts=1", None, False),
+        ("JobState=SOMETHING_NEW Reason=None Restarts=1", None, False),
+        ("JobState=RUNNING Reason=None Restarts=1 RunTime=INVALID", None, False),
         ("JobState=SIGNALING Reason=None Restarts=1 PreemptTime=2027", Cause.PREEMPTED, False),
         ("JobState=COMPLETING Reason=None Restarts=2 PreemptTime=None", Cause.REQUEUED, True),
         ("JobState=COMPLETING Reason=TimeLimit Restarts=1", Cause.TIMEOUT, False),

@@ -1,5 +1,7 @@
 """Parameters, and the directives that they become."""
 
+import os
+
 import pytest
 
 import jobkit
@@ -44,6 +46,8 @@ def test_only_what_was_asked_for():
         ({"partition": ["a", "b"]}, ["--partition=a,b"]),
         ({"local_cpus_per_task": 4}, []),
         ({"comment": 'say "#1" \\'}, ['--comment="say \\"#1\\" \\\\"']),
+        ({"comment": "HetJob,packjob"}, ["--comment=Het\\Job,pack\\job"]),
+        ({"additional_parameters": {"requeue": "expedite"}}, ["--requeue=expedite"]),
         ({"signal": "SIGUSR1", "use_srun": False}, ["--signal=B:USR1@90"]),
         (
             {"additional_parameters": {"nice": 5, "hold": True, "x11": False}},
@@ -107,3 +111,19 @@ def test_options_copies_and_none_unsets():
 def test_several_nodes_on_this_machine_are_refused(local):
     with pytest.raises(ValueError, match="local_nodes=1"):
         local.options(nodes=2).submit(int)
+
+
+def test_a_name_that_looks_like_a_separator(on_slurm):
+    job = on_slurm.options(name="a HetJob").submit(lambda: os.environ["SLURM_JOB_NAME"])
+    assert job.result() == "a HetJob"
+
+
+def test_a_shells_default_overrides_no_component(on_slurm, monkeypatch):
+    monkeypatch.setenv("SBATCH_GRES", "gpu:2")
+    group = jobkit.PlacementGroup(
+        [{"CPU": 1}, {"GPU": 1}],
+        strategy="STRICT_SPREAD",
+        label_selectors=[{"rack1": "true"}, {}],
+    )
+    job = on_slurm.submit_group(group, [lambda: os.environ.get("CUDA_VISIBLE_DEVICES")] * 2)
+    assert job.results()[1] == "0"

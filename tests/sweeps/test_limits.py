@@ -1,6 +1,8 @@
 """Any size, under any limit."""
 
+import dataclasses
 import os
+import re
 import time
 
 import pytest
@@ -163,3 +165,38 @@ def test_memory_grows_even_when_the_queue_is_full(own_slurm, folder, packing):
 
     executor = jobkit.SlurmExecutor(folder).options(mem="200M", max_mem_gb=1, **packing)
     assert executor.map_array(hog, range(2)).results() == [("400", 220)] * 2
+
+
+_OUT_OF_TIME_AT_ONCE = """
+    import math, os, subprocess, jobkit
+
+    def call(_):
+        job = jobkit.JobEnvironment()
+        if job.attempt < 2:
+            # The warning is sent by hand, to spare the wait.
+            subprocess.run(["scancel", "--signal=URG", os.environ["SLURM_JOB_ID"]])
+            while not job.stop_requested:
+                pass
+            job.requeue()
+        return math.ceil(job.time_left() / 60)
+
+    executor = jobkit.SlurmExecutor("logs").options(
+        time=1, max_timeout_min=2, max_num_timeout=1, requeue_on_timeout=True, **{}
+    )
+    job = executor.map_array(call, [0])[0]
+    print(job.exception() or job.result(), *(attempt.cause for attempt in job.attempts))
+"""
+
+
+@pytest.mark.parametrize("packing", [{}, {"workers": 1}], ids=["array", "packed"])
+def test_time_grows_even_when_the_queue_is_full(own_slurm, user, packing):
+    cluster = own_slurm("MaxJobCount=2", accounting=False)
+    owner = dataclasses.replace(user, environment=cluster.environment)  # root may change any job
+    assert owner.run_python(_OUT_OF_TIME_AT_ONCE.format(packing)) == "2 timeout timeout completed"
+
+
+def test_growth_that_slurm_refuses_says_why(own_slurm, user):
+    lines = "PartitionName=short Nodes=ALL MaxTime=1", "EnforcePartLimits=ALL"
+    owner = dataclasses.replace(user, environment=own_slurm(*lines, accounting=False).environment)
+    said = owner.run_python(_OUT_OF_TIME_AT_ONCE.format({"partition": "short"}))
+    assert re.search("ran out of time, and could not get more: .*time limit is invalid", said)

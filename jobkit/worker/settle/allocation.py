@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -17,13 +18,14 @@ from jobkit.worker.policy import Action
 from jobkit.worker.supervisor import TERMINATED
 
 _WARNING_SLACK_S = 65  # Slurm may warn a minute early
+_SHORT_OF = {Cause.OUT_OF_MEMORY: "memory", Cause.TIMEOUT: "time"}
 
 
 class Allocation:
     def __init__(self, assignment: Assignment, backend: Backend) -> None:
         self.assignment = assignment
         self.backend = backend
-        self.wanted_memory = 0  # in MB, once it has been requeued
+        self.wanted: dict[str, int] = {}  # the "mem" and "time" to have once it is requeued
         self._is_requeued = False
 
     @cached_property
@@ -34,14 +36,21 @@ class Allocation:
             say(f"could not ask the scheduler about this job: {error}")
             return Standing(is_known=False)
 
-    def killed_report(self) -> Report:
+    @property
+    def exit_code(self) -> int:
+        """How the round's launcher ended: its exit status, or its negated signal."""
+        status = self.assignment.status
+        return 128 - status if 128 < status < 192 else status
+
+    def killed_report(self, *, has_started: bool) -> Report:
         """For a round that left no word, from how its launcher exited."""
-        code = self.assignment.status
-        if code - 128 == stops.warning_signal(self.assignment.parameters):
-            # The warning came before the supervisor could take it, so nothing had run yet.
-            return self.assignment.report(Cause.REQUEUED)
-        message = describe_exit(128 - code if 128 < code < 192 else code)
-        return self.assignment.report(Cause.CRASH, message)
+        report = self.assignment.report(Cause.CRASH)._replace(was_warned=True)
+        if self.exit_code != -stops.warning_signal(self.assignment.parameters):
+            return report._replace(message=describe_exit(self.exit_code))
+        if not has_started:  # the warning came before the supervisor could take it
+            return report._replace(cause=Cause.REQUEUED)
+        say("the time warning killed the command in python=, which must `exec` its Python")
+        return report._replace(cause=Cause.STOPPED)
 
     def with_true_cause(self, report: Report, log_offset: int) -> Report:
         """Signals carry no cause, so it comes from the scheduler, and never from elapsed time."""
@@ -60,7 +69,12 @@ class Allocation:
         if not cause:
             return report
         kept = report.message == policy.DECLINED or cause == Cause.CRASH
-        return report._replace(cause=cause, message=report.message if kept else "", traceback="")
+        return report._replace(
+            cause=cause,
+            message=report.message if kept else "",
+            traceback="",
+            was_warned=report.was_warned or bool(self.standing.cause),
+        )
 
     def _cause_of_warning(self, report: Report, logged: Cause | None) -> Cause:
         if logged == Cause.OUT_OF_MEMORY:
@@ -84,17 +98,19 @@ class Allocation:
         """
         assignment, events = self.assignment, self.assignment.events
         earlier = events.earlier(call, report.attempt)
-        # Not the script's count, since an allocation may also grow in place.
-        doublings = sum(other.cause == Cause.OUT_OF_MEMORY for other in earlier)
         part = assignment.part._replace(kind=LATER, start=call, stop=call + 1, size=1, job="")
-        part = part._replace(more_memory=doublings)
-        parameters = part.grown(assignment.submission.manifest.parameters)
+        # Not the script's doublings, since an allocation may also grow in place.
+        parameters = policy.grown_by(part, earlier).grown(assignment.submission.manifest.parameters)
         had_full_time = is_first or assignment.had_full_time(report)
         action, report = policy.decide(report, earlier, parameters, had_full_time=had_full_time)
         if action is not Action.END:
             events.stop(call, report)
         if action is Action.GROW:
-            action = self._grow(policy.grow(part, report.cause), report.cause)
+            try:
+                action = self._grow(policy.grown_by(part, [*earlier, report]), report.cause)
+            except (FailedSubmissionError, SchedulerError) as error:
+                message = f"ran out of {_SHORT_OF[report.cause]}, and could not get more: {error}"
+                action, report = Action.END, report._replace(message=message)
         if action is Action.END:
             events.end(call, report.cause, report.entry(payload))
         return action
@@ -103,13 +119,12 @@ class Allocation:
         submission = self.assignment.submission
         try:
             part = self.backend.start(submission, larger, [])
-        except FailedSubmissionError as error:
-            # A job's owner may raise its memory, though not its time limit.
-            if isinstance(error, QueueFullError) and cause == Cause.OUT_OF_MEMORY:
-                self.wanted_memory = larger.grown(submission.manifest.parameters)["mem"]
-                return Action.RESUME
-            say(f"could not run the call again with more: {error}")
-            return Action.END
+        except QueueFullError:
+            # This job keeps its place in the queue, and its owner may enlarge it while it waits.
+            name = "mem" if cause == Cause.OUT_OF_MEMORY else "time"
+            amount = math.ceil(larger.grown(submission.manifest.parameters)[name])
+            self.wanted[name] = max(amount, self.wanted.get(name, 0))
+            return Action.RESUME
         self.assignment.events.claim_part(part)
         say(f"{cause.label}: the call runs again, with more, as job {part.job}")
         return Action.GROW
@@ -122,7 +137,8 @@ class Allocation:
         if standing.is_over:
             return False
         try:
-            restart = Restart(standing.is_ending, after, self.wanted_memory)
+            memory, minutes = self.wanted.get("mem", 0), self.wanted.get("time", 0)
+            restart = Restart(standing.is_ending, after, memory, minutes)
             self.backend.requeue(self.assignment.allocation, restart)
         except SchedulerError as error:
             say(f"could not requeue: {error}")

@@ -8,7 +8,7 @@ import signal
 from jobkit.processes import describe_exit
 from jobkit.store import claims, files
 from jobkit.store.events import RankReports
-from jobkit.store.records import LATER, REST, Cause, Report, split
+from jobkit.store.records import LATER, NO_RANK, REST, Cause, Report, split
 from jobkit.worker import status
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.loading import join_ranks
@@ -29,17 +29,14 @@ def settle_lone(allocation: Allocation) -> int:
         _store_values(assignment, entries, reports)
         return _draw_another(allocation, status.DONE)
 
-    stopped = sorted(name for name, report in reports.items() if report.cause == Cause.STOPPED)
-    stopped.sort(key=lambda name: not reports[name].resumable)  # a group resumes if any bundle can
-    # A rank that fails after another has saved and left has only lost its peer.
-    # SIGTERM says less, because that is also how the others are ended after a failure.
-    left = [name for name in stopped if reports[name].message != TERMINATED]
-    name = next((name for name in [*left, RankReports.FIRST, *stopped] if name in reports), "")
+    name = _most_telling(reports)
     report = _explain(allocation, reports.get(name))
-    silent = [rank for rank in range(assignment.ranks) if str(rank) not in reports]
-    if silent and report.message == TERMINATED and assignment.status == 128 + signal.SIGKILL:
-        # The rank that reported was only ended because another had died without a word.
-        report = report._replace(rank=silent[0], node="", message=describe_exit(-signal.SIGKILL))
+    silent = set(range(assignment.ranks)) - {other.rank for other in reports.values()}
+    only_ended = report.message == TERMINATED and allocation.exit_code == -signal.SIGKILL
+    if assignment.ranks > 1 and silent and report.cause == Cause.CRASH and (only_ended or not name):
+        # One rank died without a word. Others that were killed for it are just as silent.
+        rank = silent.pop() if len(silent) == 1 else NO_RANK
+        report = report._replace(rank=rank, node="", message=describe_exit(allocation.exit_code))
     payload = split(entries[name])[1] if report.cause == Cause.EXCEPTION else b""
     action = allocation.conclude(call, report, payload, is_first=not assignment.round)
     if action is Action.REPEAT:
@@ -51,6 +48,16 @@ def settle_lone(allocation: Allocation) -> int:
             return status.UNSETTLED
         events.end(call, report.cause, report.entry())
     return _draw_another(allocation, status.FAILURE_STORED)
+
+
+def _most_telling(reports: dict[str, Report]) -> str:
+    """The name of the report that best says why the attempt ended, or "" if none does."""
+    stopped = sorted(name for name, report in reports.items() if report.cause == Cause.STOPPED)
+    stopped.sort(key=lambda name: not reports[name].resumable)  # a group resumes if any bundle can
+    # A rank that fails after another has saved and left has only lost its peer.
+    # SIGTERM says less, because that is also how the others are ended after a failure.
+    left = [name for name in stopped if reports[name].message != TERMINATED]
+    return next((name for name in [*left, RankReports.FIRST, *stopped] if name in reports), "")
 
 
 def _read_reports(assignment: Assignment) -> dict[str, bytes]:
@@ -92,8 +99,9 @@ def _explain(allocation: Allocation, report: Report | None) -> Report:
     assignment = allocation.assignment
     start = _start_of(assignment)
     if report is None:
-        report = allocation.killed_report()._replace(number=len(assignment.earlier))
-        if not start and report.cause == Cause.CRASH and not 128 < assignment.status < 192:
+        report = allocation.killed_report(has_started=bool(start))
+        report = report._replace(number=len(assignment.earlier))
+        if not start and allocation.exit_code >= 0:
             message = f"could not start: its launcher exited with status {assignment.status}"
             report = report._replace(cause=Cause.START_FAILURE, message=message)
         if start:

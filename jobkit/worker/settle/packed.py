@@ -33,7 +33,7 @@ def settle_packed(allocation: Allocation) -> int:
     if not _has_work_left(allocation, ledger):
         return status.DONE
     was_warned = own and own.last and own.last["was_warned"]
-    if was_warned or allocation.standing.cause or allocation.wanted_memory:
+    if was_warned or allocation.standing.cause or allocation.wanted:
         allocation.requeue()
         return status.UNSETTLED
     # A worker that is killed before it gets anywhere would only be killed again.
@@ -56,11 +56,12 @@ def _close(allocation: Allocation, ledger: Ledger, attempt: str) -> None:
         left = list(ranges.from_json(view.last["left"]))
         unsettled = {call: Report.from_fields(fields) for call, fields in view.last["unsettled"]}
     else:
-        killed = allocation.killed_report()
+        killed = allocation.killed_report(has_started=is_own)
         unsettled = {
             call: report._replace(
                 cause=killed.cause,
                 message=killed.message,
+                was_warned=killed.was_warned,
                 seconds=killed.started - report.started if is_own else 0,
             )
             for call, report in view.running.items()
