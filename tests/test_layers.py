@@ -58,13 +58,14 @@ def test_the_worker_imports_nothing_that_only_a_client_needs():
     assert imports_of("worker") & (CLIENT_ONLY | {"ui"}) == set()
 
 
-@pytest.mark.parametrize("heavy", ["cloudpickle", "subprocess", "pathlib", "threading", "rich"])
-def test_a_job_starts_without_heavy_imports(heavy):
+def test_a_job_starts_without_what_it_may_never_need():
+    heavy = {"cloudpickle", "subprocess", "pathlib", "threading", "rich"}
+    for_later = {"jobkit.store.claims", "jobkit.store.sweeps", "jobkit.worker.policy"}
     code = "import sys, jobkit.worker.run; print(*sys.modules)"
     loaded = subprocess.check_output(
         [sys.executable, "-S", "-c", code], cwd=PACKAGE_HOME, text=True
     )
-    assert heavy not in loaded.split()
+    assert (heavy | for_later) & set(loaded.split()) == set()
 
 
 @pytest.mark.parametrize("package", ["jobkit", "jobkit.helpers", "jobkit.placement"])

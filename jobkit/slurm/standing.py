@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import os
 import re
@@ -42,12 +41,11 @@ def _minutes(text: str, otherwise: float) -> float:
     return parse_minutes(text) if text[0].isdigit() else otherwise
 
 
-@functools.cache
-def deadline_of(allocation: str) -> float:
-    """The end of a job whose limit is the partition's, on this node's monotonic clock."""
+def seconds_left(allocation: str) -> float:
+    """For a job that does not know its own limit, as when that is the partition's."""
     status, text, _ = commands.run(["scontrol", "--oneliner", "show", "job", allocation], None)
     if not status:
         restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
-        return time.monotonic() + parse_standing(text, restarts).seconds_left
+        return parse_standing(text, restarts).seconds_left
     # A container may have no scontrol, but from 23.02 on it has this.
-    return time.monotonic() + float(os.environ.get("SLURM_JOB_END_TIME", math.inf)) - time.time()
+    return float(os.environ.get("SLURM_JOB_END_TIME", math.inf)) - time.time()

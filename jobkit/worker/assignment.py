@@ -7,7 +7,7 @@ import time
 from functools import cached_property
 from typing import Any
 
-from jobkit.store import claims, files
+from jobkit.store import files
 from jobkit.store.events import Events, RankReports
 from jobkit.store.records import LATER, NO_RANK, OWN, Cause, Part, Report
 from jobkit.store.submission import Submission
@@ -63,8 +63,13 @@ class Assignment:
     @cached_property
     def call(self) -> int:
         """The call to run, where calls are not packed."""
-        drawn = None if self.is_first_round else claims.turned_to(self.submission, self.allocation)
-        return self.part.start + self.element if drawn is None else drawn
+        own = self.part.start + self.element
+        if self.is_first_round:
+            return own
+        from jobkit.store.claims import turned_to
+
+        drawn = turned_to(self.submission, self.allocation)
+        return own if drawn is None else drawn
 
     @cached_property
     def job_id(self) -> str:
@@ -101,7 +106,7 @@ class Assignment:
 
     @property
     def deadline(self) -> float | None:
-        """The time limit on this node's monotonic clock, unless only Slurm knows it."""
+        """The time limit on the `job_clock`, unless only Slurm knows it."""
         minutes = self.parameters.get("time")
         may_have_grown = self.restarts and "max_time" in self.parameters
         if not minutes or (may_have_grown and self.submission.manifest.backend == "slurm"):

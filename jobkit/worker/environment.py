@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import math
 import os
-import time
-from functools import cached_property
+from functools import cache
 
 from jobkit.paths import JobPaths
 from jobkit.slurm import hostlist
 from jobkit.store.submission import Submission
-from jobkit.worker import context, interrupts
+from jobkit.worker import context, interrupts, job_clock
 from jobkit.worker.execution import CALL_VARIABLE
 from jobkit.worker.lease import Lease
 from jobkit.worker.runner import JOB_VARIABLE
@@ -144,7 +143,7 @@ class JobEnvironment:
 
     def time_left(self) -> float:
         """Seconds until the time limit, or infinity where there is none."""
-        return max(0.0, self._deadline - time.monotonic())
+        return max(0.0, self._deadline - job_clock.now())
 
     def requeue(self) -> None:
         """End this attempt and run the call again. Inside `steps`, the step finishes first."""
@@ -155,15 +154,18 @@ class JobEnvironment:
         if not current.uses_steps:
             interrupts.save_and_stop(current)
 
-    @cached_property
+    @property
     def _deadline(self) -> float:
         if self._lease.deadline is not None:
             return self._lease.deadline
-        if self.cluster != "slurm":
-            return math.inf
-        from jobkit.slurm.standing import deadline_of
-
-        return deadline_of(self._lease.allocation)
+        return _deadline_in_slurm(self._lease.allocation) if self.cluster == "slurm" else math.inf
 
     def _slurm(self, name: str) -> str:
         return os.environ.get(f"SLURM_{name}", "") if self.cluster == "slurm" else ""
+
+
+@cache
+def _deadline_in_slurm(allocation: str) -> float:
+    from jobkit.slurm.standing import seconds_left
+
+    return seconds_left(allocation) + job_clock.now()

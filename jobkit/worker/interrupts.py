@@ -8,7 +8,7 @@ import signal
 import time
 from typing import Any
 
-from jobkit.worker import context, stops
+from jobkit.worker import context, job_clock, stops
 
 _SUPERVISOR_HEARS_WITHIN_S = 0.5
 
@@ -33,7 +33,7 @@ def install(flags: mmap.mmap, parameters: dict[str, Any]) -> None:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     signal.set_wakeup_fd(-1)
-    for number in (signal.SIGCHLD, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGQUIT):
+    for number in (*stops.SIGNALS, *job_clock.SIGNALS, signal.SIGCHLD, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, on_term)

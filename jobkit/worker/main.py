@@ -5,10 +5,12 @@ import os
 import signal
 import sys
 
+from jobkit.worker import stops
+
 
 def main() -> None:
     # Until the handlers are in place, a stop must wait rather than kill.
-    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    signal.pthread_sigmask(signal.SIG_BLOCK, stops.SIGNALS)
     gc.disable()  # while importing, when there is no garbage to find
     from jobkit.store.files import is_full
     from jobkit.worker.status import DISK_FULL
@@ -40,6 +42,3 @@ def _perform(command: str, *arguments: str) -> int:
 def _resume_collecting() -> None:
     gc.freeze()
     gc.enable()
-
-
-_STOP_SIGNALS = {signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGURG}

@@ -1,7 +1,6 @@
 """The kernel's count of out-of-memory kills, which tells one SIGKILL from another."""
 
 import os
-import re
 
 _COUNTERS = {"memory": "memory/{}/memory.oom_control", "": "{}/memory.events"}
 
@@ -12,10 +11,8 @@ def oom_kills(proc: str = "/proc/self/cgroup", root: str = "/sys/fs/cgroup") -> 
         with open(proc) as file:
             groups = dict(line.rstrip("\n").split(":", 2)[1:] for line in file)
         controller = "memory" if "memory" in groups else ""
-        with open(
-            os.path.join(root, _COUNTERS[controller].format("." + groups[controller]))
-        ) as file:
-            count = re.search(r"^oom_kill (\d+)", file.read(), re.MULTILINE)
-    except (OSError, KeyError):
+        counters = os.path.join(root, _COUNTERS[controller].format("." + groups[controller]))
+        with open(counters) as file:
+            return int(dict(map(str.split, file))["oom_kill"])
+    except (OSError, KeyError, ValueError):
         return 0
-    return int(count[1]) if count else 0

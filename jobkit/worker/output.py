@@ -14,7 +14,8 @@ def say(message: str) -> None:
 def redirect(out: str, err: str) -> None:
     """Append this process's output, and that of all it starts, to two files."""
     for descriptor, path in ((1, out), (2, err)):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        if not os.path.isdir(folder := os.path.dirname(path)):  # spares the file server a request
+            os.makedirs(folder, exist_ok=True)
         log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         os.dup2(log, descriptor)
         os.close(log)

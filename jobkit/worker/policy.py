@@ -4,8 +4,8 @@ import enum
 from typing import Any, NamedTuple
 
 from jobkit.store.records import Cause, Part, Report
+from jobkit.worker.stops import DECLINED
 
-DECLINED = "was stopped, and its checkpoint() returned None"
 SUSPECTED = "was running when its worker was killed, so it runs again by itself"
 _GROWS = "timed-out, so it runs again with more time"
 # A call that asks for a requeue every time would otherwise take allocations for ever.

@@ -46,7 +46,7 @@ class Runner:
         lifeline, self._lifeline = os.pipe()
         gc.freeze()  # so that the child's collections leave the parent's pages shared
         # A signal in the gap would reach the supervisor's handlers in the child.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*stops.SIGNALS, signal.SIGCHLD})
         self.pid = os.fork()
         if not self.pid:
             try:

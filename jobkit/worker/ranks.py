@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Iterable
 
 from jobkit.processes import describe_exit
-from jobkit.worker import status
+from jobkit.worker import status, stops
 from jobkit.worker.output import say
 
 
@@ -20,7 +20,7 @@ def fork_ranks(ranks: Iterable[int], supervise: Callable[[int], int]) -> int:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(child, number)
 
-    for number in signal.pthread_sigmask(signal.SIG_BLOCK, ()):
+    for number in stops.SIGNALS:
         signal.signal(number, signal_all)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     worst = status.DONE

@@ -5,13 +5,14 @@ import sys
 
 from jobkit.store.events import RankReports
 from jobkit.store.records import WORKERS, Cause
-from jobkit.worker import status
+from jobkit.worker import job_clock, status
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.lone import run_lone
 from jobkit.worker.output import say
 
 
 def run(assignment: Assignment) -> int:
+    job_clock.follow_suspensions()
     assignment.open()
     if assignment.is_duplicate():
         say("another allocation holds these calls, so this one ends")

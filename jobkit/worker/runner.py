@@ -12,7 +12,6 @@ from typing import BinaryIO
 from jobkit.store import files
 from jobkit.store.records import Cause, encode_json
 from jobkit.store.submission import Submission
-from jobkit.store.sweeps import is_keyed
 from jobkit.worker import context, interrupts, output, sources, stops, unfrozen
 from jobkit.worker.execution import Execution
 from jobkit.worker.hooks import when_imported
@@ -64,6 +63,8 @@ def serve(
 
 def _note_imports(submission: Submission) -> int:
     """Under a key, a later edit to any of these makes the results stale."""
+    from jobkit.store.sweeps import is_keyed
+
     if is_keyed(submission.manifest.sweep):
         files.once_there_is_room(lambda: submission.note_imports(sorted(sources.imported)))
     return len(sources.imported)

@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 import signal
-from typing import Any
+
+TYPE_CHECKING = False  # `typing` would delay the moment from which signals are held
+if TYPE_CHECKING:
+    from typing import Any
 
 # Ignored by default, so it harms no child of the user's, on sites that signal every process.
 NUDGE = signal.SIGURG
+SIGNALS = {signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, NUDGE}
+
+# Messages by which a supervisor tells whoever settles how a call was stopped.
+TERMINATED = "was killed by SIGTERM"
+DECLINED = "was stopped, and its checkpoint() returned None"
 
 
 def passes_warning_on(parameters: dict[str, Any]) -> bool:

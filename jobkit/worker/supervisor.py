@@ -16,14 +16,12 @@ from collections.abc import Callable
 
 from jobkit.store.records import Cause, Report, split
 from jobkit.store.submission import Submission
-from jobkit.worker import context, stops
+from jobkit.worker import context, job_clock, stops
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.lease import Outcome
 from jobkit.worker.output import say
-from jobkit.worker.policy import DECLINED
 from jobkit.worker.process import Runner
 
-TERMINATED = "was killed by SIGTERM"
 EXIT_HANDLERS_S = 30.0  # for a finished runner to close its files and upload its metrics
 _UNWIND_S = 1.0  # for a function that has saved to run its `finally` blocks
 _LAST_CHANCE_S = 3.0  # Slurm kills 5 s after SIGTERM at the least, and the requeue must come first
@@ -43,7 +41,7 @@ class Supervisor:
         os.set_blocking(self._signals, False)
         os.set_blocking(self._wakeup, False)
         signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
-        for number in {*signal.pthread_sigmask(signal.SIG_BLOCK, ()), signal.SIGCHLD}:
+        for number in (*stops.SIGNALS, signal.SIGCHLD):
             signal.signal(number, lambda *_: None)  # the wakeup pipe says which
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
@@ -97,9 +95,9 @@ class Supervisor:
         report = Report.from_entry(outcome.entry)
         # A framework that handles signals also requeues, so nobody else does it on its behalf.
         resumable = report.resumable and self._parameters["handle_signals"]
-        message = TERMINATED if self.terminated_at is not None else ""
+        message = stops.TERMINATED if self.terminated_at is not None else ""
         if runner.flags[context.DECLINED]:
-            resumable, message = False, DECLINED
+            resumable, message = False, stops.DECLINED
         report = report._replace(
             cause=Cause.STOPPED,
             message=message,
@@ -181,4 +179,4 @@ class Supervisor:
         deadline, lead = self._assignment.deadline, stops.lead_s(self._parameters)
         if deadline is None:
             return self.terminated_at - self.stopping_since >= lead
-        return now > deadline - lead
+        return job_clock.now() > deadline - lead

@@ -157,3 +157,21 @@ def test_a_wrapper_that_the_warning_kills(limited, tmp_path, packing):
     assert isinstance(job.exception(timeout=120), jobkit.JobTimeoutError)
     (process,) = gate.entries
     wait_until(lambda: not is_alive(process))
+
+
+def test_time_that_is_spent_suspended_is_not_used_up(on_slurm, slurm, tmp_path):
+    gate = work.Gate(tmp_path)
+
+    def call():
+        job = jobkit.JobEnvironment()
+        began, left = time.monotonic(), job.time_left()
+        gate()
+        return (time.monotonic() - began) - (left - job.time_left())
+
+    job = on_slurm.options(time=10).submit(call)
+    gate.await_entry()
+    slurm.run("scontrol", "suspend", job.job_id)
+    time.sleep(4)  # the suspension itself
+    slurm.run("scontrol", "resume", job.job_id)
+    gate.open()
+    assert job.result() > 1

@@ -120,7 +120,6 @@ class Cluster:
         for node in nodes:
             boot = ("sh", "-ec", _BOOT_NODE, "sh", node)
             self._start(node, *boot, under=("unshare", "--uts", "--mount"))
-
             self.attempt("scontrol", "update", f"NodeName={node}", "State=UNDRAIN")
 
         def ready() -> bool:
@@ -135,6 +134,12 @@ class Cluster:
         # Drained too, or an answer that was under way would bring the dead node back into service.
         for state in ("DRAIN", "DOWN"):
             self.run("scontrol", "update", f"NodeName={node}", f"State={state}", "Reason=power cut")
+
+    def cut_power(self, node: str) -> None:
+        """Kills all that runs on a node, and tells the controller nothing."""
+        for pid in processes.marked(self._mark(node)):
+            with suppress(FileNotFoundError):  # It ended with the one before.
+                processes.end_node(pid)
 
     def _start_munge(self) -> None:
         self.run("mungekey", "--create", "--keyfile=munge.key")
@@ -181,12 +186,6 @@ class Cluster:
 
     def _stop(self, daemon: str, how: signal.Signals = signal.SIGKILL) -> None:
         processes.end(lambda: processes.marked(self._mark(daemon)), how)
-
-    def cut_power(self, node: str) -> None:
-        """Kills all that runs on a node, and tells the controller nothing."""
-        for pid in processes.marked(self._mark(node)):
-            with suppress(FileNotFoundError):  # It ended with the one before.
-                processes.end_node(pid)
 
     def _mark(self, daemon: str) -> str:
         return f"TEST_CLUSTER_DAEMON={self.folder / daemon}"

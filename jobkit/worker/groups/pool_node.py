@@ -29,7 +29,8 @@ from jobkit.worker.groups.warm_runners import WarmRunners
 from jobkit.worker.lease import Lease, Outcome
 from jobkit.worker.output import say
 from jobkit.worker.process import Runner
-from jobkit.worker.supervisor import TERMINATED, Supervisor
+from jobkit.worker.stops import TERMINATED
+from jobkit.worker.supervisor import Supervisor
 
 _LONGEST_PAUSE_S = 0.25
 _CANCEL_POLL_S = 0.25

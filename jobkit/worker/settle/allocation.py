@@ -15,7 +15,7 @@ from jobkit.worker import policy, stops
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.output import say
 from jobkit.worker.policy import Action
-from jobkit.worker.supervisor import TERMINATED
+from jobkit.worker.stops import DECLINED, TERMINATED
 
 _WARNING_SLACK_S = 65  # Slurm may warn a minute early
 _SHORT_OF = {Cause.OUT_OF_MEMORY: "memory", Cause.TIMEOUT: "time"}
@@ -68,7 +68,7 @@ class Allocation:
             cause = self._cause_of_warning(report, logged)
         if not cause:
             return report
-        kept = report.message == policy.DECLINED or cause == Cause.CRASH
+        kept = report.message == DECLINED or cause == Cause.CRASH
         return report._replace(
             cause=cause,
             message=report.message if kept else "",

@@ -15,7 +15,7 @@ from jobkit.worker.loading import join_ranks
 from jobkit.worker.output import say
 from jobkit.worker.policy import Action
 from jobkit.worker.settle.allocation import Allocation
-from jobkit.worker.supervisor import TERMINATED
+from jobkit.worker.stops import TERMINATED
 
 
 def settle_lone(allocation: Allocation) -> int:

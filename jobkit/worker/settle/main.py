@@ -4,7 +4,7 @@ import signal
 
 from jobkit.backend import backend_for
 from jobkit.store.records import WORKERS
-from jobkit.worker import status
+from jobkit.worker import status, stops
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.settle.allocation import Allocation
 from jobkit.worker.settle.gate import await_upstream
@@ -14,7 +14,7 @@ from jobkit.worker.settle.packed import settle_packed
 
 def settle(assignment: Assignment, *, through_shell: bool) -> int:
     # Ignored rather than blocked, so that the scheduler's commands survive a stop as well.
-    for number in signal.pthread_sigmask(signal.SIG_BLOCK, ()):
+    for number in stops.SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     if assignment.status == status.DISK_FULL:
