@@ -25,8 +25,8 @@ from jobkit.variables import inheritable
 _IDS_PER_COMMAND = 2000
 _MOST_DEPENDENCIES = 200  # any subset will do: they only delay the start
 _REQUEUE_PATIENCE_S = 300.0
-_MOVE_TRIES = 30
-_MOVED_OR_STARTED = re.compile("No error|Success|no longer pending|already (finished|completing)")
+_UPDATE_TRIES = 30
+_DONE_OR_STARTED = re.compile("No error|Success|no longer pending|already (finished|completing)")
 
 
 class Slurm(NamedTuple):
@@ -109,13 +109,16 @@ class Slurm(NamedTuple):
 
     def move(self, job: str, partitions: str) -> None:
         """Have what is still pending of a job wait in other partitions."""
-        for tries_left in reversed(range(_MOVE_TRIES)):
+        self._update(job, f"Partition={partitions}")
+
+    def _update(self, job: str, *changes: str) -> None:
+        for tries_left in reversed(range(_UPDATE_TRIES)):
             try:
-                self._scontrol("update", f"JobId={job}", f"Partition={partitions}")
+                self._scontrol("update", f"JobId={job}", *changes)
                 return
             except SchedulerError as error:
                 # It fails if any element has started, with a line for each outcome.
-                if all(map(_MOVED_OR_STARTED.search, str(error).splitlines())):
+                if all(map(_DONE_OR_STARTED.search, str(error).splitlines())):
                     return
                 if not (tries_left and _is_by_chance(error)):
                     raise
@@ -142,7 +145,7 @@ class Slurm(NamedTuple):
         changes += [f"TimeLimit={restart.minutes}"] if restart.minutes else []
         if changes:
             with contextlib.suppress(SchedulerError):  # it would only start and ask again
-                self._scontrol("update", f"JobId={allocation}", *changes)
+                self._update(allocation, *changes)
 
     def _scontrol(self, *words: str) -> str:
         return commands.check(["scontrol", *self._cluster_option, *words], self.conf)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import ChainMap
 from typing import Any, NamedTuple
 
 from jobkit import script
@@ -54,8 +55,7 @@ def render(submission: Submission, part: Part) -> Script:
         ),
     ]
     arguments = [f"--{name}={value}" for name, value in options.items() if name not in inline]
-    later = {name: value for component in others for name, value in component.items()}
-    return Script("\n".join(lines), {**later, **options}, arguments)
+    return Script("\n".join(lines), dict(ChainMap(options, *later)), arguments)
 
 
 def options_by_component(options: Options, components: list[dict[str, str]]) -> list[Options]:
