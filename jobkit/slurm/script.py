@@ -71,7 +71,10 @@ def _options(submission: Submission, part: Part, parameters: dict[str, Any]) -> 
         options["array"] = f"0-{part.size - 1}%{min(throttle, part.size)}"
     if lead := math.ceil(stops.lead_s(parameters)):
         recipient = "" if parameters["use_srun"] else "B:"
-        options["signal"] = f"{recipient}{stops.warning_signal(parameters).name[3:]}@{lead}"
+        warning = stops.warning_signal(parameters)
+        # sbatch knows only the common signals by name.
+        name = int(warning) if warning == stops.QUIET_WARNING else warning.name[3:]
+        options["signal"] = f"{recipient}{name}@{lead}"
     if parameters.get("is_pool"):
         options["no-requeue"] = None
     if "no-requeue" not in options:

@@ -8,9 +8,10 @@ TYPE_CHECKING = False  # `typing` would delay the moment from which signals are 
 if TYPE_CHECKING:
     from typing import Any
 
-# Ignored by default, so it harms no child of the user's, on sites that signal every process.
-NUDGE = signal.SIGURG
-SIGNALS = {signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, NUDGE}
+# Both are ignored by default, so they harm no child of the user's where a site signals them all.
+NUDGE = signal.SIGURG  # from a supervisor to its runner
+QUIET_WARNING = signal.SIGWINCH  # not SIGURG, which Apptainer and Singularity do not pass on
+SIGNALS = {signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, NUDGE, QUIET_WARNING}
 
 # Messages by which a supervisor tells whoever settles how a call was stopped.
 TERMINATED = "was killed by SIGTERM"
@@ -29,7 +30,7 @@ def user_signal(parameters: dict[str, Any]) -> signal.Signals:
 def warning_signal(parameters: dict[str, Any]) -> signal.Signals:
     """What the scheduler sends before the time limit."""
     # Some sites signal every process, so a warning that is also passed on would arrive twice.
-    return NUDGE if passes_warning_on(parameters) else user_signal(parameters)
+    return QUIET_WARNING if passes_warning_on(parameters) else user_signal(parameters)
 
 
 def lead_s(parameters: dict[str, Any]) -> float:

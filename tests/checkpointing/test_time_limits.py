@@ -120,6 +120,27 @@ def test_a_function_that_keeps_its_own_checkpoints(local):
     assert [attempt.cause for attempt in job.attempts] == ["timeout", "timeout", "completed"]
 
 
+def test_the_warning_reaches_a_function_in_a_container(local, tmp_path):
+    launcher = tmp_path / "launcher.py"  # which, like Apptainer, passes on all signals but one
+    launcher.write_text(
+        "import signal, subprocess, sys\n"
+        "child = subprocess.Popen([sys.executable, *sys.argv[1:]])\n"
+        "for number in set(range(1, 32)) - {9, 19, signal.SIGCHLD, signal.SIGURG}:\n"
+        "    signal.signal(number, lambda number, _: child.send_signal(number))\n"
+        "sys.exit(child.wait())\n"
+    )
+
+    def call():
+        job = jobkit.JobEnvironment()
+        while not job.stop_requested:
+            time.sleep(0.05)
+        return job.time_left()
+
+    python = f"{sys.executable} {launcher}"
+    job = local.options(time="12s", requeue_on_timeout=True, python=python).submit(call)
+    assert job.result() > 1
+
+
 def test_signals_left_to_a_framework(limited):
     def call():
         heard = []

@@ -168,13 +168,14 @@ def test_memory_grows_even_when_the_queue_is_full(own_slurm, folder, packing):
 
 
 _OUT_OF_TIME_AT_ONCE = """
-    import math, os, subprocess, jobkit
+    import math, os, signal, subprocess, jobkit
 
     def call(_):
         job = jobkit.JobEnvironment()
         if job.attempt < 2:
             # The warning is sent by hand, to spare the wait.
-            subprocess.run(["scancel", "--signal=URG", os.environ["SLURM_JOB_ID"]])
+            warning = str(int(signal.SIGWINCH))
+            subprocess.run(["scancel", "--signal", warning, os.environ["SLURM_JOB_ID"]])
             while not job.stop_requested:
                 pass
             job.requeue()
