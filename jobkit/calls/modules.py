@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from jobkit.calls.disk import read_source
 from jobkit.calls.ownership import is_users, locations
+from jobkit.store.identities import read_imports
 from jobkit.store.submission import Submission
 from jobkit.worker.sources import unpack
 from jobkit.worker.unfrozen import has_changed
@@ -55,7 +56,7 @@ def summarise(name: str) -> Summary | None:
 
 def edited_since(submission: Submission) -> list[str]:
     """Those of the sources that its workers imported that now say something else."""
-    paths, snapshot = sorted(submission.imports()), submission.manifest.sources
+    paths, snapshot = sorted(read_imports(submission)), submission.manifest.sources
     frozen = dict(unpack(submission.file(snapshot))[0]) if paths and snapshot else {}
 
     def is_edited(path: str) -> bool:

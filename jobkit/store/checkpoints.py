@@ -21,6 +21,7 @@ from typing import Any, BinaryIO
 from jobkit.store import files
 from jobkit.store.ballots import BallotBox
 from jobkit.store.records import FORMAT, NewerFormatError, encode_json
+from jobkit.store.submission import Submission
 
 _LATEST = "latest"
 _BLOCKS_START = struct.Struct("<Q")
@@ -124,3 +125,12 @@ class Checkpoints:
         for attempt in self._other_attempts():
             with contextlib.suppress(OSError):
                 yield from (f"{attempt}/{name}" for name in os.listdir(f"{self.path}/{attempt}"))
+
+
+def move(source: Submission, call: int, heir: Submission, place: int, *, with_call: bool) -> None:
+    """Hand a call's checkpoints on. `with_call` includes the call that `checkpoint` saved."""
+    os.makedirs(heir.checkpoints(place), exist_ok=True)
+    for name in files.names(source.checkpoints(call)):
+        path = f"{source.checkpoints(call)}/{name}"
+        if with_call or path != source.saved_call(call):
+            os.rename(path, f"{heir.checkpoints(place)}/{name}")

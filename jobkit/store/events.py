@@ -18,7 +18,7 @@ from typing import Any
 
 from jobkit.store import files, ranges
 from jobkit.store.frames import Body, frame, scan
-from jobkit.store.records import KEPT, Cause, DamagedRecordError, Part, Report, encode_json
+from jobkit.store.records import KEPT, Cause, Part, Report, encode_json
 from jobkit.store.submission import Submission
 
 _SMALL_OUTCOME = 4096
@@ -140,37 +140,6 @@ class Events:
     def _publish(self, path: str, data: bytes) -> None:
         files.publish(path, data)
         self.submission.ring()
-
-
-class RankReports:
-    """What the ranks of one attempt leave for whoever settles it."""
-
-    FIRST = "first"  # from the rank whose failure or stop ended the attempt for all
-
-    def __init__(self, submission: Submission, call: int, attempt: str) -> None:
-        self._folder = submission.file("reports", f"{call}.{attempt}")
-
-    def add(self, name: str, entry: bytes) -> None:
-        """The first under a name stands: of several failures, the first is the true one."""
-        files.once_there_is_room(lambda: os.makedirs(self._folder, exist_ok=True))
-        path = os.path.join(self._folder, name)
-        files.once_there_is_room(lambda: files.claim(path, frame({}, entry)))
-
-    def has(self, name: str) -> bool:
-        return name in files.names(self._folder)
-
-    def is_over(self) -> bool:
-        return self.has(self.FIRST)
-
-    def read(self) -> dict[str, bytes]:
-        entries = {}
-        for name in files.names(self._folder):
-            path = os.path.join(self._folder, name)
-            bodies = [body.read() for _, body in scan(path)]
-            if not bodies:
-                raise DamagedRecordError(f"{path} is damaged")
-            entries[name] = bodies[0]
-        return entries
 
 
 def _read_visible(path: str) -> bytes:

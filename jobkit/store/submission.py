@@ -6,7 +6,6 @@ import contextlib
 import json
 import os
 import re
-import zlib
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -123,26 +122,6 @@ class Submission:
             for preview in self.sibling(name).previews(range(start, stop))
         ]
 
-    def save_identity(self, identities: list[bytes], fingerprint: dict[str, str]) -> None:
-        """Keep what a key knows these calls by, and what code they run."""
-        files.publish(self.file("identities"), b"".join(identities))
-        self.save("fingerprint", fingerprint)
-
-    def note_imports(self, paths: list[str]) -> None:
-        """Keep which frozen sources a worker really imported. Equal notes share a file."""
-        data = encode_json(paths).encode()
-        files.make_folder(self.file("imports"))
-        files.publish(self.file("imports", f"{len(data)}-{zlib.crc32(data):08x}"), data)
-
-    def imports(self) -> set[str]:
-        notes = (files.read(self.file("imports", n)) for n in files.names(self.file("imports")))
-        return {path for note in notes for path in json.loads(note)}
-
-    def identities(self) -> list[bytes]:
-        data = files.once_visible(lambda: files.read(self.file("identities")))
-        size = len(data) // self.manifest.calls
-        return [data[start : start + size] for start in range(0, len(data), size)]
-
     @cached_property
     def origins(self) -> list[Address]:
         """For a submission that runs stored calls again: where each of them is stored."""
@@ -186,13 +165,6 @@ class Submission:
             import shutil
 
             shutil.rmtree(self.checkpoints(call), ignore_errors=True)
-
-    def move_checkpoints(self, call: int, heir: Submission, place: int, *, with_call: bool) -> None:
-        os.makedirs(heir.checkpoints(place), exist_ok=True)
-        for name in files.names(self.checkpoints(call)):
-            path = f"{self.checkpoints(call)}/{name}"
-            if with_call or path != self.saved_call(call):
-                os.rename(path, f"{heir.checkpoints(place)}/{name}")
 
     def saved_call(self, call: int, bundle: int | None = None) -> str:
         """Where the `checkpoint` protocol keeps the call to run next."""

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 
 from jobkit.backend import Watched
 from jobkit.errors import SchedulerError
+from jobkit.store import checkpoints
 from jobkit.store.records import Cause
 from jobkit.store.submission import Address, Submission
 from jobkit.tracker import Tracker
@@ -27,13 +28,13 @@ def inherit(heir: Submission, places: Mapping[Address, int], *, keeps_function: 
                 moves.append((source, call, heir, places[source.id, call]))
     for source, call, _, place in moves:
         # A call that `checkpoint` saved holds its function, so it would undo a replacement.
-        source.move_checkpoints(call, heir, place, with_call=keeps_function)
+        checkpoints.move(source, call, heir, place, with_call=keeps_function)
     return moves
 
 
 def give_back(moves: list[Move]) -> None:
     for source, call, heir, place in moves:
-        heir.move_checkpoints(place, source, call, with_call=True)
+        checkpoints.move(heir, place, source, call, with_call=True)
 
 
 def _await_last_saves(source: Submission, calls: Collection[int]) -> None:

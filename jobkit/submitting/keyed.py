@@ -13,6 +13,7 @@ from jobkit.calls.fingerprint import changes, fingerprint
 from jobkit.calls.modules import edited_since
 from jobkit.errors import CodeChangedError
 from jobkit.previews import function_name
+from jobkit.store.identities import read_fingerprint, read_identities, save_identities
 from jobkit.store.ranges import address_runs
 from jobkit.store.records import Cause
 from jobkit.store.submission import Address, Submission
@@ -65,7 +66,7 @@ def submit(
     with Draft(target) as captured:
         captured.add_rows(fn, columns, identities.add)
         code = _fingerprint(fn, identities.code)
-        captured.submission.save_identity(identities.of_calls, code)
+        save_identities(captured.submission, identities.of_calls, code)
         captured.commit(history.name)
     generations = history.read()
     try:
@@ -95,7 +96,7 @@ class _Match:
         self._identities, self._code = identities, code
         known: dict[bytes, Address] = {}
         for name in filter(None, (generation.submission for generation in standing(generations))):
-            stored = Submission(history.root, name).identities()
+            stored = read_identities(Submission(history.root, name))
             known |= {identity: (name, call) for call, identity in enumerate(stored)}
         self._earlier = [known.get(identity) for identity in identities]
         names = {address[0] for address in self._earlier if address}
@@ -151,7 +152,7 @@ class _Match:
             return captured if to_run else None
         origins = [(captured.submission.id, index) for index in to_run]
         draft = borrow(captured.target, self._history.name, origins)
-        draft.submission.save_identity([self._identities[index] for index in to_run], self._code)
+        save_identities(draft.submission, [self._identities[index] for index in to_run], self._code)
         return draft
 
     def _cancel_stale(self) -> None:
@@ -166,19 +167,19 @@ def inherit_identity(
 ) -> None:
     """Let a retry's calls be found under the key, with the fingerprint of the code they run."""
     sources = {name: submission.sibling(name) for name, _ in origins}
-    identities = {name: source.identities() for name, source in sources.items()}
+    identities = {name: read_identities(source) for name, source in sources.items()}
     name, call = origins[0]
-    code = sources[name].load("fingerprint")
+    code = read_fingerprint(sources[name])
     # If the function cannot be loaded here, the old fingerprint stands, which errs on raising.
     with contextlib.suppress(Exception):
         code |= _fingerprint(fn or StoredCalls(sources[name]).function(call), [])
-    submission.save_identity([identities[name][call] for name, call in origins], code)
+    save_identities(submission, [identities[name][call] for name, call in origins], code)
 
 
 def _changes_since(submission: Submission, code: dict[str, str]) -> list[str]:
     # No reading of the code finds what it imports by a computed name, but its workers saw.
     edited = edited_since(submission)
-    return changes(submission.load("fingerprint"), code) or [f"module {path}" for path in edited]
+    return changes(read_fingerprint(submission), code) or [f"module {path}" for path in edited]
 
 
 def _fingerprint(fn: Callable[..., Any], arguments: list[Any]) -> dict[str, str]:

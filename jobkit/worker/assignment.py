@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from jobkit.store import files
-from jobkit.store.events import Events, RankReports
+from jobkit.store.events import Events
+from jobkit.store.ranks import RankReports
 from jobkit.store.records import LATER, NO_RANK, OWN, Cause, Part, Report
 from jobkit.store.submission import Submission
 

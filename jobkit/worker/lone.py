@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from jobkit.store import logs
-from jobkit.store.events import RankReports
+from jobkit.store.ranks import RankReports
 from jobkit.store.records import Cause, Report
 from jobkit.worker import context, output, status
 from jobkit.worker.assignment import Assignment

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from jobkit.store.events import RankReports
+from jobkit.store.ranks import RankReports
 from jobkit.store.records import WORKERS, Cause
 from jobkit.worker import job_clock, status
 from jobkit.worker.assignment import Assignment

@@ -63,10 +63,11 @@ def serve(
 
 def _note_imports(submission: Submission) -> int:
     """Under a key, a later edit to any of these makes the results stale."""
+    from jobkit.store.identities import note_imports
     from jobkit.store.sweeps import is_keyed
 
     if is_keyed(submission.manifest.sweep):
-        files.once_there_is_room(lambda: submission.note_imports(sorted(sources.imported)))
+        files.once_there_is_room(lambda: note_imports(submission, sorted(sources.imported)))
     return len(sources.imported)
 
 

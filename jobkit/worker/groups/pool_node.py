@@ -14,9 +14,9 @@ from jobkit.placement.budget import Grant
 from jobkit.placement.reservation import Reservation
 from jobkit.placement.resources import CPU
 from jobkit.store import files
-from jobkit.store.events import RankReports
 from jobkit.store.mail import Channel
 from jobkit.store.payloads import Spill
+from jobkit.store.ranks import RankReports
 from jobkit.store.records import Cause, Report
 from jobkit.store.submission import Address
 from jobkit.worker import context, policy, status

@@ -7,7 +7,7 @@ import time
 
 from jobkit.pacing import look_interval
 from jobkit.store import addresses, files
-from jobkit.store.events import RankReports
+from jobkit.store.ranks import RankReports
 from jobkit.store.submission import Submission
 from jobkit.worker.lease import Lease
 

@@ -7,7 +7,7 @@ import signal
 
 from jobkit.processes import describe_exit
 from jobkit.store import claims, files
-from jobkit.store.events import RankReports
+from jobkit.store.ranks import RankReports
 from jobkit.store.records import LATER, NO_RANK, REST, Cause, Report, split
 from jobkit.worker import status
 from jobkit.worker.assignment import Assignment

@@ -8,8 +8,8 @@ from jobkit.backend import Watched
 from jobkit.errors import SchedulerError
 from jobkit.store import ranges
 from jobkit.store.claims import Claims
-from jobkit.store.events import RankReports
 from jobkit.store.ledger import Ledger
+from jobkit.store.ranks import RankReports
 from jobkit.store.records import Cause, Report
 from jobkit.worker import policy, status
 from jobkit.worker.policy import Action
