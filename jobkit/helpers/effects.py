@@ -7,6 +7,7 @@ import inspect
 import os
 import sys
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from typing import Any, NamedTuple
 
 from jobkit.calls import definitions
@@ -42,6 +43,7 @@ class Baseline:
         }
         self.environment = dict(os.environ)
         self.folder = os.getcwd()
+        self.search_path = list(sys.path)
 
 
 class Effects:
@@ -63,14 +65,22 @@ class Effects:
             if now.environment.get(name) != before.environment.get(name)
         }
         self._folder = now.folder if now.folder != before.folder else None
+        self._search_path = now.search_path if now.search_path != before.search_path else None
         self._generators = randomness.capture()
         self.unpicklable = [
             str(each) for each in self._values if isinstance(now.digests[each], _Unpicklable)
+        ]
+        self.unpicklable += [
+            f"sys.modules[{name!r}]"
+            for name in self._imported
+            if not _can_be_found(name.partition(".")[0], before.search_path)
         ]
 
     def repeat(self) -> None:
         if self._folder:
             os.chdir(self._folder)
+        if self._search_path:
+            sys.path[:] = self._search_path
         assign(self._environment)
         for module in self._imported:
             importlib.import_module(module)
@@ -120,8 +130,22 @@ def _is_code(value: object) -> bool:
 
 
 def _users_modules() -> list[str]:
-    """Without `__main__`, whose functions carry their globals with them."""
-    return [name for name in list(sys.modules) if name != "__main__" and is_users_module(name)]
+    """Without `__main__`, whose functions carry their globals, and what libraries generate."""
+    return [
+        name
+        for name in list(sys.modules)
+        if name not in ("__main__", "__mp_main__", "_remote_module_non_scriptable")
+        and is_users_module(name)
+        and is_users_module(name.partition(".")[0])
+    ]
+
+
+def _can_be_found(package: str, search_path: list[str]) -> bool:
+    """Whether a restart can import it in time to unpickle the objects that it defines."""
+    return any(
+        finder.find_spec(package, search_path if finder is PathFinder else None)
+        for finder in sys.meta_path
+    )
 
 
 def _variables(modules: list[str]) -> Iterator[tuple[_Variable, Any]]:

@@ -62,6 +62,39 @@ _SCRIPT = """
 """
 
 
+_LOADING_SCRIPT = """
+    import importlib.util, os, sys, jobkit
+    def extend_path():
+        sys.path.append(os.path.abspath("third-party"))
+    def extend_path_and_import():
+        extend_path()
+        import vendored
+    def load_file():
+        spec = importlib.util.spec_from_file_location("vendored", os.path.abspath(FILE))
+        sys.modules["vendored"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules["vendored"])
+    def report():
+        for _ in jobkit.steps(2, {}):
+            if not jobkit.JobEnvironment().attempt:
+                jobkit.JobEnvironment().requeue()
+        import vendored
+        return vendored.DEFAULT.depth
+    FILE = "third-party/vendored.py"
+    sequence = jobkit.helpers.FunctionSequence()
+    sequence.add(globals()[sys.argv[1]])
+    sequence.add(report)
+    print(jobkit.LocalExecutor("logs").submit(sequence).result(60))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["extend_path", "extend_path_and_import", "load_file"])
+def test_a_finished_call_may_have_loaded_code_from_elsewhere(run_script, tmp_path, first):
+    (tmp_path / "third-party").mkdir()
+    (tmp_path / "third-party/vendored.py").write_text(_LIBRARY + "DEFAULT = Settings()")
+    assert run_script(_LOADING_SCRIPT, first) == "[None, 1]"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("calls", [["stop"], ["stop_in_steps"], ["lock", "stop"]])
 def test_what_skipped_calls_changed_is_not_lost(run_script, tmp_path, calls):
