@@ -1,11 +1,13 @@
 """A restart gives each loop its own state and its own items, or fails."""
 
+import dataclasses
 import itertools
 import os
 import random
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import weakref
 from pathlib import Path
@@ -234,6 +236,55 @@ def test_plain_objects_are_restored_in_place(tmp_path):
     call = Call(tmp_path, function)
     assert call.attempt(at_tick=2) is STOPPED
     assert call.attempt() == function()
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    total: int = 0
+
+
+class Ring(list):
+    total = 0
+
+
+class Logged(Meter):
+    def __init__(self):
+        self.lock, self.file = threading.Lock(), open(os.devnull, "a")  # noqa: SIM115
+
+
+class Lean(Logged):
+    def __getstate__(self):
+        return {"total": self.total}
+
+
+@pytest.mark.parametrize("make", [Slotted, Ring, Logged, Lean])
+@pytest.mark.parametrize("hold", [lambda it: it, lambda it: SimpleNamespace(parts=[it])])
+def test_an_object_goes_on_through_any_reference(tmp_path, make, hold):
+    def function():
+        meter = make()
+        for _ in steps(4, {"held": hold(meter)}):
+            tick()
+            meter.total += 1
+        return meter.total, not isinstance(meter, Logged) or meter.file.writable()
+
+    call = Call(tmp_path, function)
+    assert call.attempt(at_tick=2) is STOPPED
+    assert (call.attempt(), call.ticks) == ((4, True), 4)
+
+
+def test_a_model_inside_a_trainer_is_restored_in_place_and_whole(tmp_path):
+    def function():
+        trainer = Meter()
+        trainer.net = net = Net()
+        for step in steps(4, {"trainer": trainer}):
+            tick()
+            trainer.net.weight += 1
+            trainer.net.seen = [*getattr(trainer.net, "seen", []), step]
+        return vars(net)
+
+    call = Call(tmp_path, function)
+    assert call.attempt(at_tick=2) is STOPPED
+    assert call.attempt() == {"weight": 4, "seen": [0, 1, 2, 3]}
 
 
 def test_a_huge_container_is_searched_only_if_it_holds_models():

@@ -123,3 +123,17 @@ def test_distributed_training_resumes_exactly(tmp_path):
     call = Call(tmp_path / "stormy", lambda: function(0.03), ranks=2)
     assert call.disturbed(seed=7, within=40, kills=True) == expected
     assert call.attempts > 2
+
+
+def test_an_expanded_tensor_is_restored(tmp_path):
+    def function():
+        base = torch.zeros(1)
+        state = {"base": base, "wide": base.expand(3)}
+        for _ in steps(4, state):
+            tick()
+            base += 1
+        return state["wide"].tolist()
+
+    call = Call(tmp_path, function)
+    assert call.attempt(at_tick=2) is STOPPED
+    assert call.attempt() == [4, 4, 4]

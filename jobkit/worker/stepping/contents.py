@@ -27,12 +27,12 @@ _LONGEST_TEXT = 200
 _LONGEST_TUPLE = 8
 
 
-def walk(state: Mapping[Any, Any], room: float) -> Iterator[tuple[str, Any]]:
+def walk(state: Mapping[Any, Any], room: float, root: str = "state") -> Iterator[tuple[str, Any]]:
     """The entries and what plain containers among them hold, by name, the shallowest first.
 
     A container that would take more than is left of `room` stays shut, unless it holds models.
     """
-    queue: collections.deque[tuple[str, Any]] = collections.deque([("state", state)])
+    queue: collections.deque[tuple[str, Any]] = collections.deque([(root, state)])
     seen = {id(state)}
     while queue:
         owner, container = queue.popleft()

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import collections
+import io
 import operator
 import random
 import sys
-import types
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+
+from jobkit.worker.stepping import instances
+
+_LOCKS = type(threading.Lock()), type(threading.RLock())
 
 
 class Kind(NamedTuple):
@@ -21,15 +26,17 @@ def has_state_dict(value: object) -> bool:
     return not isinstance(value, type) and all(hasattr(value, name) for name in methods)
 
 
-def kind_of(value: Any) -> Kind | None:
-    if has_state_dict(value):
+def kind_of(value: Any, is_attribute: bool = False) -> Kind | None:
+    """An attribute is saved whole, as its owner is, even if its `state_dict` would hold less."""
+    is_ordinary = instances.is_ordinary(type(value))
+    if has_state_dict(value) and not (is_attribute and is_ordinary):
         return _by_methods("state_dict", "load_state_dict")
     if isinstance(value, list | collections.deque):
-        return Kind(list, _refill("extend"))
+        return _container(value, list, "extend")
     if isinstance(value, dict):
-        return Kind(dict, _refill("update"))
+        return _container(value, dict, "update")
     if isinstance(value, set):
-        return Kind(list, _refill("update"))
+        return _container(value, list, "update")
     if type(value) is random.Random:
         return _by_methods("getstate", "setstate")
     if _is(value, "torch", "Generator") or _is(value, "numpy.random", "RandomState"):
@@ -40,9 +47,9 @@ def kind_of(value: Any) -> Kind | None:
         return Kind(operator.methodcaller("view"), sys.modules["numpy"].copyto)
     if _is(value, "torch", "Tensor") and value.is_leaf:
         return Kind(lambda tensor: (tensor.detach(), tensor.grad), _write_tensor)
-    if type(value) is types.SimpleNamespace or _is_plain(type(value)):
-        return Kind(lambda plain: plain.__reduce_ex__(4)[2], _write_plain)
-    return None
+    if _holds_nothing_to_save(value):
+        return Kind(lambda _: None, lambda _value, _saved: None)
+    return Kind(instances.read, instances.write) if is_ordinary else None
 
 
 def parameters_of(value: Any) -> Iterator[Any]:
@@ -58,22 +65,22 @@ def _is(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def _is_plain(kind: Any) -> bool:
-    """Whether pickle would make a blank instance and fill in its attributes."""
-    makers = ("__new__", "__reduce__", "__reduce_ex__")
-    return (
-        bool(kind.__dictoffset__)
-        and all(getattr(kind, name) is getattr(object, name) for name in makers)
-        and not any(vars(base).get("__slots__") for base in kind.__mro__)
-    )
+def _container(value: Any, read: Callable[[Any], Any], method: str) -> Kind:
+    refill = _refill(method)
+    if type(value).__module__ in ("builtins", "collections") or not hasattr(value, "__dict__"):
+        return Kind(read, refill)
+
+    def write(container: Any, saved: Any) -> None:
+        refill(container, saved[0])
+        vars(container).update(saved[1])
+
+    return Kind(lambda container: (read(container), dict(vars(container))), write)
 
 
-def _write_plain(value: Any, saved: Any) -> None:
-    vars(value).clear()
-    if saved is not None and hasattr(type(value), "__setstate__"):
-        value.__setstate__(saved)
-    else:
-        vars(value).update(saved or {})
+def _holds_nothing_to_save(value: Any) -> bool:
+    """These cannot be pickled, and the ones that a restart makes are as good as the old."""
+    is_file = isinstance(value, io.TextIOWrapper | io.BufferedWriter)
+    return isinstance(value, _LOCKS) or (is_file and "a" in getattr(value, "mode", ""))
 
 
 def _by_methods(read: str, write: str) -> Kind:
@@ -99,7 +106,12 @@ def _write_numpy_generator(generator: Any, saved: Any) -> None:
 def _write_tensor(tensor: Any, saved: tuple[Any, Any]) -> None:
     values, gradient = saved
     if (tensor.shape, tensor.dtype) == (values.shape, values.dtype):
-        tensor.detach().copy_(values)
+        if tensor.layout is sys.modules["torch"].strided and 0 in tensor.stride():
+            # An expanded tensor refuses a write that would reach one element twice.
+            once = tuple(slice(None if stride else 1) for stride in tensor.stride())
+            tensor.detach()[once].copy_(values[once])
+        else:
+            tensor.detach().copy_(values)
     else:
         tensor.data = values
     tensor.grad = gradient

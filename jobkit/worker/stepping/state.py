@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import collections
 import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from typing import Any, BinaryIO
 
-from jobkit.worker.stepping import pickling, randomness
+from jobkit.worker.stepping import instances, pickling, randomness
 from jobkit.worker.stepping.contents import SCALARS, walk
-from jobkit.worker.stepping.in_place import has_state_dict, kind_of, parameters_of
+from jobkit.worker.stepping.in_place import Kind, has_state_dict, kind_of, parameters_of
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from jobkit.worker.stepping.snapshots import Snapshots
 from jobkit.worker.stepping.sources import sources
 
 ROOM = 10_000  # how many values inside containers are searched for anchors
 _ITEMS = "the iterable"
+_ATTRIBUTES = "vars("
 
 
 class LoopState:
@@ -29,7 +31,7 @@ class LoopState:
         self._items = items
         found: dict[int, tuple[str, Any]] = {}
         for name, value in self._reachable(ROOM):
-            if kind_of(value):
+            if _kind_of(name, value):
                 found.setdefault(id(value), (name, value))
         self._on_entry = {name: _remember(value) for name, value in found.values()}
         # Lists in `state` that the loop runs over, and that its steps may therefore change.
@@ -41,7 +43,9 @@ class LoopState:
         generators = randomness.capture()
         anchors = self._anchors_held()
         contents = {
-            name: kind.read(value) for name, value in anchors.items() if (kind := kind_of(value))
+            name: kind.read(value)
+            for name, value in anchors.items()
+            if (kind := _kind_of(name, value))
         }
         return pickling.dump((dict(self._state), contents, generators), file, anchors)
 
@@ -57,7 +61,7 @@ class LoopState:
         with snapshots.open(name) as (file, blocks):
             entries, contents, generators = pickling.load(file, blocks, find)
         for anchor, saved in contents.items():
-            kind = kind_of(find(anchor))
+            kind = _kind_of(anchor, find(anchor))
             assert kind
             kind.write(find(anchor), saved)
         self._state.clear()
@@ -81,11 +85,31 @@ class LoopState:
     def _reachable(self, room: float) -> Iterator[tuple[str, Any]]:
         if has_state_dict(self._items):
             yield _ITEMS, self._items
-        for name, value in walk(self._state, room):
-            if not isinstance(value, SCALARS):
+        waiting, opened = collections.deque([("state", self._state)]), set()
+        while waiting:
+            root, entries = waiting.popleft()
+            for name, value in walk(entries, room, root):
+                room -= 1
+                if isinstance(value, SCALARS):
+                    continue
                 yield name, value
                 for number, parameter in enumerate(parameters_of(value)):
                     yield f"parameter {number} of {name}", parameter
+                if room > 0 and id(value) not in opened and _shows_its_attributes(value):
+                    opened.add(id(value))
+                    waiting.append((f"{_ATTRIBUTES}{name})", instances.attributes_of(value)))
+
+
+def _kind_of(name: str, value: Any) -> Kind | None:
+    return kind_of(value, is_attribute=name.startswith(_ATTRIBUTES))
+
+
+def _shows_its_attributes(value: object) -> bool:
+    """A `__setstate__` may read them, which it would do before they are refilled."""
+    kind = type(value)
+    return instances.is_ordinary(kind) and not (
+        has_state_dict(value) or instances.chooses_its_state(kind) or hasattr(kind, "__setstate__")
+    )
 
 
 def _remember(value: object) -> Callable[[], Any]:
