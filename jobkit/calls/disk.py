@@ -24,6 +24,7 @@ class Listing(NamedTuple):
     modules: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
     plain_folders: tuple[str, ...] = ()  # data, or namespace packages
+    is_whole: bool = True
 
 
 class _UntilChanged(Generic[T]):
@@ -65,7 +66,7 @@ def _list(folder: str, most: int | None = None) -> Listing:
     with os.scandir(folder) as scan:
         entries = {entry.name: entry for entry in itertools.islice(scan, most)}
     if most and (len(entries) == most or _ENVIRONMENT_MARKS & entries.keys()):
-        return Listing()
+        return Listing(is_whole=False)
     modules, packages, plain_folders = [], [], []
     for name, entry in sorted(entries.items()):
         if name.endswith(".py"):

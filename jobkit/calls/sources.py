@@ -33,23 +33,29 @@ _last_scan: tuple[list[object], _Places] = [], ()
 
 
 def freeze() -> bytes:
-    """Equal sources give equal bytes, and no sources give none."""
+    """Equal sources give equal bytes, and a whole search that finds none gives none."""
     places = _imported() + _editable()
     folders = [entry for entry in user_path() if is_users(entry)]
     folders += [path for _, path in places if not path.endswith(".py")]
     files, plain_folders = _walk_packages(folders)
     texts = _read([*files, *(path for _, path in places if path.endswith(".py")), *frozen.texts])
     _check_size(texts)
-    texts |= _guess(plain_folders)
+    guessed, unfinished = _guess(plain_folders)
+    texts |= guessed
     top_level = tuple((name, path) for name, path in places if "." not in name and path in texts)
-    return _pack(tuple(texts.items()), top_level) if texts else b""
+    if not (texts or unfinished):
+        return b""
+    return _pack(tuple(texts.items()), top_level, frozenset(unfinished))
 
 
 @functools.lru_cache(maxsize=1)
-def _pack(texts: tuple[tuple[str, bytes], ...], top_level: _Places) -> bytes:
+def _pack(
+    texts: tuple[tuple[str, bytes], ...], top_level: _Places, unfinished: frozenset[str]
+) -> bytes:
     # Leaving out what `sys.path` finds keeps the bytes the same when more of it is imported.
     on_path = {_source_of(os.path.join(e, name)) for e in user_path() for name, _ in top_level}
-    return frozen.pack(dict(texts), {name: path for name, path in top_level if path not in on_path})
+    elsewhere = {name: path for name, path in top_level if path not in on_path}
+    return frozen.pack(dict(texts), elsewhere, unfinished)
 
 
 def _source_of(stem: str) -> str:
@@ -98,24 +104,29 @@ def _walk_packages(roots: list[str]) -> tuple[list[str], list[str]]:
     return files, sorted(plain_folders - walked)
 
 
-def _guess(folders: list[str]) -> dict[str, bytes]:
+def _guess(folders: list[str]) -> tuple[dict[str, bytes], set[str]]:
+    """The sources found, and those of the folders that may hold more."""
     texts: dict[str, bytes] = {}
+    unfinished = set()
     room = _GUESSED_SIZE
-    waiting = collections.deque((folder, 1) for folder in folders)
+    waiting = collections.deque((folder, folder, 1) for folder in folders)
     for _ in range(_GUESSED_FOLDERS):
         if not waiting:
             break
-        folder, depth = waiting.popleft()
+        top, folder, depth = waiting.popleft()
         listing = glance_at_folder(folder)
         found = _read(listing.modules)
         room -= sum(map(len, found.values()))
         if room < 0:
+            unfinished.add(top)
             break
         texts |= found
-        waiting += [(package, depth) for package in listing.packages]
+        waiting += [(top, package, depth) for package in listing.packages]
         if depth < _GUESSED_DEPTH:
-            waiting += [(inner, depth + 1) for inner in listing.plain_folders]
-    return texts
+            waiting += [(top, inner, depth + 1) for inner in listing.plain_folders]
+        if not listing.is_whole or (depth == _GUESSED_DEPTH and listing.plain_folders):
+            unfinished.add(top)
+    return texts, unfinished | {top for top, _, _ in waiting}
 
 
 def _read(paths: Iterable[str]) -> dict[str, bytes]:

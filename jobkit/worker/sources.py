@@ -16,7 +16,7 @@ from jobkit.worker.lines import pin_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
     from types import CodeType, ModuleType
     from typing import Any
 
@@ -32,21 +32,23 @@ _top_level: dict[str, str] = {}
 _folders: set[str] = set()
 
 
-def pack(sources: dict[str, bytes], top_level: dict[str, str]) -> bytes:
+def pack(sources: dict[str, bytes], top_level: dict[str, str], unfinished: Iterable[str]) -> bytes:
     """`top_level` names the sources that something other than `sys.path` may have found."""
-    return marshal.dumps((sorted(sources.items()), sorted(top_level.items())), _MARSHAL_VERSION)
+    parts: Any = sorted(sources.items()), sorted(top_level.items()), *sorted(unfinished)
+    return marshal.dumps(parts, _MARSHAL_VERSION)
 
 
-def unpack(path: str) -> tuple[list[tuple[str, bytes]], list[tuple[str, str]]]:
+def unpack(path: str) -> tuple[list[tuple[str, bytes]], list[tuple[str, str]], list[str]]:
     with open(path, "rb") as file:
-        sources, top_level = marshal.loads(file.read())
-    return sources, top_level
+        sources, top_level, *unfinished = marshal.loads(file.read())
+    return sources, top_level, unfinished
 
 
 def install(path: str, search_path: Sequence[str] = (), stamp: str = "") -> None:
     """Serve later imports from the snapshot in this file. An empty snapshot has no file."""
     path = path and os.path.abspath(path)
-    sources, top_level = unpack(path) if path else ([], [])
+    sources, top_level, unfinished = unpack(path) if path else ([], [], [])
+    unfrozen.unfinished.update(unfinished)
     unfrozen.stamp = stamp
     texts.update(sources)
     _top_level.update(top_level)

@@ -11,6 +11,9 @@ import sys
 searched: dict[str, bool] = {}
 """The folders whose modules are all frozen, and whether each is on `sys.path`."""
 
+unfinished: set[str] = set()
+"""The folders in which the search gave up. Elsewhere, a module that is not frozen is a new one."""
+
 stamp = ""
 """A file that was written when the running call was submitted."""
 
@@ -19,6 +22,8 @@ _imported: dict[str, int] = {}  # each with the time of its last change
 
 def is_beyond_search(folder: str) -> bool:
     """Whether an unbounded search would have come here, where the bounded one froze nothing."""
+    if not any(f"{folder}/".startswith(f"{top}/") for top in unfinished):
+        return False
     below = ""
     while folder not in searched:
         below, (folder, name) = folder, os.path.split(folder)

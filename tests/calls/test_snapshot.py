@@ -12,6 +12,11 @@ INSTALL = """
 from jobkit.worker import sources
 sources.install("../snapshot")
 """
+INSTALL_STAMPED = """
+import os
+from jobkit.worker import sources
+sources.install("../snapshot", [os.getcwd()], "../snapshot")
+"""
 NAMES = "import os; print(*sorted(os.path.relpath(p) for p in sources.texts if os.getcwd() in p))"
 
 
@@ -198,3 +203,10 @@ def test_a_warm_runner_drops_an_edited_module_that_was_beyond_the_search(project
                 pathlib.Path("a/b/c/d/deep.py").write_text("VALUE = 22")
     """
     assert project.run(code) == "1\n22"
+
+
+def test_a_job_may_download_modules_into_a_new_folder(project):
+    project.write("lib.py", "")
+    project.run(FREEZE)
+    project.write("hub/repository/net.py", "VALUE = 1")
+    assert project.run(INSTALL_STAMPED, "from hub.repository import net; print(net.VALUE)") == "1"
