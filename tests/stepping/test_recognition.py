@@ -151,6 +151,41 @@ def test_values_that_change_with_the_attempt_raise_no_alarm(tmp_path):
     assert call.ticks == 30
 
 
+def test_a_run_id_from_before_a_while_raises_no_alarm(tmp_path):
+    def epoch(state, folder):
+        for _ in steps(3, state):
+            tick()
+        state["epoch"] += 1
+
+    def function():
+        run_id = os.urandom(4).hex()
+        state, folder = {"epoch": 0, "run_id": run_id}, Path("runs", run_id)
+        while state["epoch"] < 4:
+            epoch(state, folder)
+        return state["epoch"]
+
+    call = Call(tmp_path, function)
+    assert (call.disturbed(seed=0, within=4), call.ticks) == (4, 12)
+
+
+def test_text_from_before_a_while_still_tells_its_first_run_from_the_next(tmp_path):
+    def train_on(name):
+        for _ in steps(10, {}):
+            tick()
+        (tmp_path / name).touch()
+        tick()
+
+    def function():
+        first = "a"
+        while not (tmp_path / "b").exists():
+            train_on("b" if (tmp_path / first).exists() else first)
+
+    call = Call(tmp_path, function)
+    assert call.attempt(11, die) is STOPPED
+    with pytest.raises(CheckpointMismatchError, match="another value of name"):
+        call.attempt()
+
+
 def test_looking_at_a_frame_keeps_nothing_alive(tmp_path):
     def function():
         data = np.zeros(1)

@@ -4,7 +4,8 @@ A restart may skip some of them, so their order says nothing. Each has *traits*,
 
 - Its *place* is the call that each frame is making, and the variables of the `for` statements
   around it. That is enough, unless something else repeats it, such as a `while`.
-- Then its *values* must match too: the frames' variables, and what `state` holds.
+- Then its *values* must match too: the frames' variables, and what `state` holds. Text that was
+  fixed before the `while`, such as a fresh run id, is known by the *label* of its variable instead.
 - *Hints* only break a tie, since a run may lack a seed: the random state and the models' weights.
 """
 
@@ -17,6 +18,7 @@ import pickle
 import sys
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from types import FrameType
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -30,9 +32,10 @@ from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from jobkit.worker.stepping.sites import site_at
 
 Traits = dict[str, int]
+Labels = dict[str | PurePath, str]
 
 # A trait's name begins with its kind.
-_PLACE, _VALUE, _HINT = "@", "=", "~"
+_PLACE, _VALUE, _LABEL, _HINT = "@", "=", "&", "~"
 WHOLE_PLACE = "place"
 _ROOM = 64
 _SAMPLES = 16
@@ -48,6 +51,7 @@ class Identity(NamedTuple):
 def identify(state: Mapping[Any, Any], call: CallContext) -> Identity:
     places: Traits = {}
     values: Traits = {}
+    labels: Labels = {}
     is_repeated = False
     frames = list(_frames_of(call))[::-1]
     for depth, (frame, variables) in enumerate(frames):
@@ -60,10 +64,15 @@ def identify(state: Mapping[Any, Any], call: CallContext) -> Identity:
         ]
         places.update(itertools.chain.from_iterable(turn.items() for turn in turns))
         is_mapped = site.is_in_map and depth < len(frames) - 1  # the last only maps the items
-        if not is_repeated and (site.is_in_while or is_mapped or not all(turns)):
+        is_unnamed, assigned = is_mapped or not all(turns), set[str]()
+        if not is_repeated and (site.is_in_while or is_unnamed):
             is_repeated, values = True, {}  # the frames further out are the same for each run
-        values |= _traits_in(_chosen(variables, site.given), _VALUE + where, call)
-    values |= _traits_in({"state": state}, _VALUE, call)
+            labels = {} if is_unnamed else _labels(_chosen(variables, site.fixed))
+            assigned = site.given - site.fixed
+        values |= _traits_in(_chosen(variables, assigned), _VALUE + where, call)
+        others = _chosen(variables, site.given - assigned)
+        values |= _traits_in(others, _VALUE + where, call, labels)
+    values |= _traits_in({"state": state}, _VALUE, call, labels)
     whole = {WHOLE_PLACE: crc32(repr(places).encode())}
     return Identity(whole | places | values | _hints(state), is_repeated)
 
@@ -101,15 +110,23 @@ def _conflict(kind: str, traits: Traits, mark: Mark) -> str:
     """A variable in which the two differ. One that either lacks says nothing."""
     for name, value in mark.traits.items():
         if name.startswith(kind) and traits.get(name, value) != value:
-            return name[1:].split(": ", 1)[-1]
+            label = _LABEL + name
+            if label not in traits or traits[label] != mark.traits.get(label):
+                return name[1:].split(": ", 1)[-1]
     return ""
+
+
+def _labels(variables: dict[str, Any]) -> Labels:
+    return {text: name for name, text in variables.items() if isinstance(text, str | PurePath)}
 
 
 def _chosen(variables: dict[str, Any], names: set[str]) -> dict[str, Any]:
     return {name: variables[name] for name in sorted(names & variables.keys())}
 
 
-def _traits_in(variables: dict[str, Any], prefix: str, call: CallContext) -> Traits:
+def _traits_in(
+    variables: dict[str, Any], prefix: str, call: CallContext, labels: Labels | None = None
+) -> Traits:
     traits = {}
     for variable, value in variables.items():
         is_record = type(value).__dictoffset__ and not (callable(value) or isinstance(value, dict))
@@ -119,6 +136,8 @@ def _traits_in(variables: dict[str, Any], prefix: str, call: CallContext) -> Tra
             number = None if _is_of_this_attempt(name, each, call) else _number_for(each)
             if number is not None:
                 traits[name] = number
+            if labels and isinstance(each, str | PurePath) and each in labels:
+                traits[_LABEL + name] = crc32(labels[each].encode())
     return traits
 
 

@@ -19,6 +19,7 @@ class Site(NamedTuple):
     number: int  # of the instruction
     turns: list[set[str]]  # the variables of each `for` around it
     given: set[str]  # the other variables that may tell one visit from the next
+    fixed: set[str]  # the variables that the `while` around it cannot assign
     is_in_while: bool
     is_in_map: bool
 
@@ -40,7 +41,8 @@ def site_at(code: CodeType, offset: int) -> Site:
     given.update(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], code.co_freevars)
     statement = itertools.takewhile(_leaves_a_value, reversed(program[:here]))
     is_in_map = any((each.opname, each.argval) == ("LOAD_GLOBAL", "map") for each in statement)
-    return Site(here, turns, given, bool(repeated), is_in_map)
+    fixed = {*code.co_varnames} - {*code.co_cellvars} - _stored(repeated)
+    return Site(here, turns, given, fixed, bool(repeated), is_in_map)
 
 
 def _while_around(program: _Program, here: int) -> _Program:
