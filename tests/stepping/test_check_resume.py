@@ -1,7 +1,6 @@
 import dataclasses
 import os
 import random
-import threading
 
 import numpy as np
 import pytest
@@ -67,7 +66,7 @@ def uses_the_last_step():
         (uses_the_last_step, "UnboundLocalError.* after resuming at"),
         (lambda: 1, "has no jobkit.steps loop"),
         (lambda: (list(steps(1, {})), os.urandom(8))[1], "varies even without stops"),
-        (lambda: list(steps(2, {"lock": threading.Lock()})), "cannot be saved"),
+        (lambda: list(steps(2, {"stream": (n for n in "ab")})), "cannot be saved"),
     ],
 )
 def test_it_finds_mistakes(function, message):
