@@ -137,3 +137,31 @@ def test_an_expanded_tensor_is_restored(tmp_path):
     call = Call(tmp_path, function)
     assert call.attempt(at_tick=2) is STOPPED
     assert call.attempt() == [4, 4, 4]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: model.eval(),
+        lambda model: model[0].bias.requires_grad_(False),
+        lambda model: setattr(model[1], "p", 0.1),
+    ],
+)
+def test_what_a_step_changes_beside_the_state_dict_lasts(tmp_path, change):
+    def function():
+        torch.set_num_threads(1)
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Linear(2, 8), torch.nn.Dropout(0.5))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for step in steps(5, {"model": model, "optimizer": optimizer}):
+            tick()
+            if step == 1:
+                change(model)
+            optimizer.zero_grad()
+            model(torch.ones(2)).sum().backward()
+            optimizer.step()
+        return model[0].bias.tolist()
+
+    call = Call(tmp_path / "stopped", function)
+    assert call.attempt(at_tick=3) is STOPPED
+    assert call.attempt() == Call(tmp_path / "undisturbed", function).attempt()

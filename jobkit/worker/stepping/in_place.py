@@ -30,6 +30,8 @@ def kind_of(value: Any, is_attribute: bool = False) -> Kind | None:
     """An attribute is saved whole, as its owner is, even if its `state_dict` would hold less."""
     is_ordinary = instances.is_ordinary(type(value))
     if has_state_dict(value) and not (is_attribute and is_ordinary):
+        if _is(value, "torch.nn", "Module"):
+            return Kind(_read_model, _write_model)
         return _by_methods("state_dict", "load_state_dict")
     if isinstance(value, list | collections.deque):
         return _container(value, list, "extend")
@@ -46,7 +48,9 @@ def kind_of(value: Any, is_attribute: bool = False) -> Kind | None:
     if _is(value, "numpy", "ndarray") and not hasattr(value, "mask") and value.flags.writeable:
         return Kind(operator.methodcaller("view"), sys.modules["numpy"].copyto)
     if _is(value, "torch", "Tensor") and value.is_leaf:
-        return Kind(lambda tensor: (tensor.detach(), tensor.grad), _write_tensor)
+        return Kind(
+            lambda tensor: (tensor.detach(), tensor.grad, tensor.requires_grad), _write_tensor
+        )
     if _holds_nothing_to_save(value):
         return Kind(lambda _: None, lambda _value, _saved: None)
     return Kind(instances.read, instances.write) if is_ordinary else None
@@ -103,8 +107,28 @@ def _write_numpy_generator(generator: Any, saved: Any) -> None:
     generator.bit_generator.__setstate__(saved)
 
 
-def _write_tensor(tensor: Any, saved: tuple[Any, Any]) -> None:
-    values, gradient = saved
+def _read_model(model: Any) -> Any:
+    """A `state_dict` leaves out what `eval()` sets, and numbers such as an annealed temperature."""
+    settings = {
+        name: {
+            key: value
+            for key, value in vars(part).items()
+            if isinstance(value, int | float) and not key.startswith("_")
+        }
+        for name, part in model.named_modules()
+    }
+    return model.state_dict(), settings
+
+
+def _write_model(model: Any, saved: Any) -> None:
+    weights, settings = saved
+    model.load_state_dict(weights)
+    for name, part in model.named_modules():
+        vars(part).update(settings.get(name, {}))
+
+
+def _write_tensor(tensor: Any, saved: tuple[Any, Any, bool]) -> None:
+    values, gradient, requires_grad = saved
     if (tensor.shape, tensor.dtype) == (values.shape, values.dtype):
         if tensor.layout is sys.modules["torch"].strided and 0 in tensor.stride():
             # An expanded tensor refuses a write that would reach one element twice.
@@ -114,4 +138,4 @@ def _write_tensor(tensor: Any, saved: tuple[Any, Any]) -> None:
             tensor.detach().copy_(values)
     else:
         tensor.data = values
-    tensor.grad = gradient
+    tensor.requires_grad_(requires_grad).grad = gradient
