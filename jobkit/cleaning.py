@@ -24,8 +24,22 @@ from jobkit.watcher import watcher
 _AT_REST_S = 24 * 3600
 
 
+class Doomed(NamedTuple):
+    name: str
+    sweep: Sweep[Any]
+    generations: int
+    remains: Remains
+
+    def delete(self) -> bool:
+        """Unless it has been retried, or run again under its key, since the plan was made."""
+        is_unchanged = self.sweep._history.count() <= self.generations
+        if is_unchanged:
+            self.remains.delete()
+        return is_unchanged
+
+
 class Plan(NamedTuple):
-    sweeps: dict[str, tuple[Sweep[Any], Remains]]  # by the name of each one's history
+    sweeps: dict[str, Doomed]  # by the name of each one's history
     leftovers: Remains
     kept: dict[str, str]  # why, by the sweep's name
 
@@ -34,7 +48,11 @@ class Plan(NamedTuple):
         return not (self.sweeps or self.leftovers.trees)
 
     def carry_out(self) -> None:
-        overlapped(Remains.delete, [own for _, own in self.sweeps.values()])
+        """A sweep that is spared after all moves to `kept`."""
+        deleted = overlapped(Doomed.delete, list(self.sweeps.values()))
+        for history, is_gone in zip(list(self.sweeps), deleted, strict=True):
+            if not is_gone:
+                self.kept[self.sweeps.pop(history).name] = "it has just been run again"
         self.leftovers.delete()
 
 
@@ -46,6 +64,7 @@ class _Stored:
     ) -> None:
         self.sweep = sweep
         self.submissions = submissions
+        self._generations = len(generations)
         self.trees: list[Tree] = []  # of the submissions, once measured
         launched = {generation.submission for generation in generations}
         self.trackers = watcher.follow_all(s for s in submissions if s.id in launched)
@@ -70,6 +89,11 @@ class _Stored:
         is_being_submitted = not all(_is_mine_and_idle(tree, _AT_REST_S) for tree in unlaunched)
         return is_being_submitted or not all(t.ledger.is_complete for t in self.trackers)
 
+    @property
+    def is_lost(self) -> bool:
+        """Then nothing tells whether its jobs have ended."""
+        return any(tracker.is_lost for tracker in self.trackers)
+
     def needs(self, root: str) -> Iterator[str]:
         """The submissions whose calls it borrows, or that its calls need if they run."""
         may_run = self.is_live or self.sweep._failed()
@@ -83,8 +107,9 @@ class _Stored:
     def dependent_roots(self) -> set[str]:
         return {other for submission in self.submissions for other in submission.dependent_roots()}
 
-    def remains(self) -> Remains:
-        return remains.of_sweep(self.sweep._history, (t.ledger for t in self.trackers), self.trees)
+    def doom(self) -> Doomed:
+        own = remains.of_sweep(self.sweep._history, (t.ledger for t in self.trackers), self.trees)
+        return Doomed(self.sweep.name, self.sweep, self._generations, own)
 
 
 def plan(
@@ -101,6 +126,7 @@ def plan(
     wanted = {name: each for name, each in named.items() if each.is_mine_and_idle(idle_s)}
     watcher.refresh(tracker for each in wanted.values() for tracker in each.trackers)
     kept = {name: "it has calls that have not ended" for name, s in wanted.items() if s.is_live}
+    kept |= {name: "its records are damaged" for name, s in wanted.items() if s.is_lost}
     # A pool may read its tasks again, as when it restarts.
     live = {s.id for each in stored.values() if each.is_live for s in each.submissions}
     kept |= {name: "its pool is still open" for name, s in wanted.items() if s.pools & live}
@@ -108,10 +134,10 @@ def plan(
     kept |= _needed(folder.root, stored, going=wanted.keys() - kept.keys())
 
     going = [each for name, each in wanted.items() if name not in kept]
-    found = zip(going, overlapped(_Stored.remains, going), strict=True)
-    sweeps = {each.sweep._history.name: (each.sweep, own) for each, own in found}
+    sweeps = {doomed.sweep._history.name: doomed for doomed in overlapped(_Stored.doom, going)}
     strays = remains.measure(orphans if histories is None or with_leftovers else [])
-    stale = [tree for tree in strays if _is_mine_and_idle(tree, _AT_REST_S)]
+    age_s = max(idle_s or 0, _AT_REST_S)
+    stale = [t for t in strays if _is_mine_and_idle(t, age_s) and not t.may_hold_results]
     blobs = remains.unused_blobs(folder.root, [*stale, *(t for each in going for t in each.trees)])
     reasons = {stored[name].sweep.name: why for name, why in kept.items()}
     return Plan(sweeps, Remains(folder.root, stale + blobs), reasons)

@@ -18,7 +18,7 @@ def cancel(calls: Mapping[Followed, Iterable[int]], *, check: bool = True) -> No
     # An old id may belong to another job by now, which the scheduler's answer will show.
     watcher.ask(tracker for tracker in calls if not tracker.is_known)
     with watcher.lock:
-        live = {t: [call for call in own if not t.ledger.causes[call]] for t, own in calls.items()}
+        live = {t: list(filter(t.may_be_live, own)) for t, own in calls.items()}
         allocations = {tracker: tracker.to_cancel(own) for tracker, own in live.items() if own}
     for backend in {tracker.backend for tracker in allocations}:
         trackers = [tracker for tracker in allocations if tracker.backend == backend]
@@ -28,7 +28,9 @@ def cancel(calls: Mapping[Followed, Iterable[int]], *, check: bool = True) -> No
             if check:
                 raise
         else:
-            overlapped(lambda tracker: tracker.submission.cancel(live[tracker]), trackers)
+            overlapped(
+                lambda t: t.submission.cancel(live[t]), [t for t in trackers if not t.is_lost]
+            )
             watcher.look(trackers)
 
 

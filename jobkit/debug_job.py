@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jobkit import control
 from jobkit.errors import UncompletedJobError
@@ -32,17 +31,9 @@ class DebugJob(Job[R]):
         self.wait()
         super().add_done_callback(fn)
 
+    def _notice_waiter(self) -> None:
+        self.wait()
+
     @cached_property
     def _error(self) -> UncompletedJobError:
         return self._record.error(self._original)
-
-
-class RunsWhenAwaited(list[Any]):
-    """`concurrent.futures.wait` calls no method of a future, but it does add a waiter here."""
-
-    def __init__(self, job: Job[Any]) -> None:
-        self._job = weakref.proxy(job)
-
-    def append(self, waiter: Any) -> None:
-        super().append(waiter)
-        self._job.wait()

@@ -1,14 +1,28 @@
 """Making jobs: a process has one for each call that it has asked about, and no more."""
 
+import weakref
 from concurrent import futures
 from typing import Any, cast
 
-from jobkit.debug_job import DebugJob, RunsWhenAwaited
+from jobkit.debug_job import DebugJob
 from jobkit.job import Job, LocalJob, SlurmJob
 from jobkit.store.submission import Submission
 from jobkit.watcher import Followed, watcher
 
 _CLASSES: dict[str, type[Job[Any]]] = {"slurm": SlurmJob, "local": LocalJob, "debug": DebugJob}
+
+
+class _Waiters(list[Any]):
+    """`concurrent.futures.wait` calls no method of a future, but it does add a waiter here."""
+
+    __slots__ = ("_job",)
+
+    def __init__(self, job: Job[Any]) -> None:
+        self._job = weakref.proxy(job)
+
+    def append(self, waiter: Any) -> None:
+        super().append(waiter)
+        self._job._notice_waiter()
 
 
 def unattached(
@@ -17,8 +31,7 @@ def unattached(
     job = object.__new__(_CLASSES[backend])
     futures.Future.__init__(job)
     job._submission, job._call, job._rank, job._unsubmitted = submission, call, rank, None
-    if isinstance(job, DebugJob):
-        job._waiters = RunsWhenAwaited(job)
+    job._waiters = _Waiters(job)
     return job
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from jobkit.backend import GONE, UNKNOWN, Answer
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _UNLISTED_S = 5.0  # an id must stay unknown for this long, since a new one may not be listed yet
 _FAR_CLIENT_S = 300.0  # for a client on another host, which may still be waiting for sbatch
+_CLOCK_SKEW_S = 300.0  # the most that Slurm's authentication lets two hosts' clocks differ
 
 
 class Inquest:
@@ -30,23 +32,45 @@ class Inquest:
         self.submission = tracker.submission
         self.ledger = tracker.ledger
         self.answers = tracker.answers
+        self._is_waiting = False
 
     def hold(self) -> None:
         with contextlib.suppress(SchedulerError):
             self._account_for_missing_receipt()
-        if self.tracker.ended_since:
-            for call, allocation in list(self.ledger.live_with_allocation()):
-                self._end_call(call, allocation)
-            self._abandon_undrawn()
+        if not self.tracker.ended_since:
+            return
+        # A command lives for a moment, so it goes on counting from where the last one began.
+        is_passing = self.tracker.backend.is_remote and not self.tracker.is_fresh
+        noted = self.ledger.events.ends_heard() if is_passing else {}
+        for name, since in self.tracker.ended_since.items():
+            self.tracker.ended_since[name] = min(since, noted.get(name, since))
+        for call, allocation in list(self.ledger.live_with_allocation()):
+            self._end_call(call, allocation)
+        self._abandon_undrawn()
+        if is_passing and self._is_waiting and noted != self.tracker.ended_since:
+            with contextlib.suppress(OSError):
+                self.ledger.events.note_ends_heard(self.tracker.ended_since)
 
     def _waited(self, allocation: str, *, for_files: bool) -> bool:
-        if allocation not in self.tracker.ended_since:
-            return False
         answer = self.answers.get(allocation, Answer(UNKNOWN))
+        if allocation not in self.tracker.ended_since or not answer.has_ended:
+            return False
+        if not self.tracker.backend.is_remote:
+            return True
         patience = files.VISIBILITY_S if for_files or promises_outcome(answer) else 0
-        patience = max(patience, _UNLISTED_S if answer.state == GONE else 0)
-        waited = time.monotonic() - self.tracker.ended_since[allocation]
-        return answer.has_ended and (waited >= patience or not self.tracker.backend.is_remote)
+        if answer.state == GONE and self._may_be_unlisted:
+            patience = max(patience, _UNLISTED_S)
+        is_over = time.time() - self.tracker.ended_since[allocation] >= patience
+        self._is_waiting |= not is_over
+        return is_over
+
+    @cached_property
+    def _may_be_unlisted(self) -> bool:
+        """A clock that is far ahead only skips a precaution here."""
+        with contextlib.suppress(OSError):
+            filed = map(self.ledger.events.filed_at, list(self.ledger.parts.values()))
+            return time.time() - max(filed, default=0) < _UNLISTED_S
+        return True
 
     def _end_call(self, call: int, allocation: str) -> None:
         parameters = self.submission.manifest.parameters
@@ -115,7 +139,8 @@ class Inquest:
         host, pid, _ = manifest.client
         if host != os.uname().nodename or is_alive(pid):
             patience = _FAR_CLIENT_S + manifest.parameters["submit_wait_min"] * 60
-            if time.monotonic() - self.tracker.opened_at < patience:
+            age = time.time() - manifest.created - _CLOCK_SKEW_S
+            if max(age, time.monotonic() - self.tracker.opened_at) < patience:
                 return
         intended = self.submission.intended_part(start)
         problem = "was never submitted: its client stopped first"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import weakref
 from collections.abc import Callable, Generator
@@ -273,17 +274,26 @@ class Job(futures.Future[R]):
 
         return Sweep.of(self).retry(fn, resume=resume, **parameters)[0]
 
+    def _notice_waiter(self) -> None:
+        watcher.stir()  # a forked child has no watcher's thread until then
+
     def _notice_end(self) -> None:
-        """Complete the `Future`. The outcome itself is loaded only when someone asks for it."""
-        if vars(self).setdefault("_noticed_by", mine := object()) is not mine:
+        """Complete the `Future`. The outcome itself is loaded only when someone asks for it.
+
+        Any thread may do this, and do it again after an interrupt.
+        """
+        if self._state in ("FINISHED", "CANCELLED_AND_NOTIFIED"):
             return
-        if self.cancelled():
-            futures.Future.cancel(self)
-            self.set_running_or_notify_cancel()
-        elif self._cause == Cause.COMPLETED:
-            self.set_result(cast("R", None))
-        else:
-            self.set_exception(UncompletedJobError())
+        with contextlib.suppress(futures.InvalidStateError):  # another thread was first
+            if self.cancelled():
+                futures.Future.cancel(self)
+                with self._condition:
+                    if self._state == "CANCELLED":
+                        self.set_running_or_notify_cancel()
+            elif self._cause == Cause.COMPLETED:
+                self.set_result(cast("R", None))
+            else:
+                self.set_exception(UncompletedJobError())
         watcher.pinned.discard(self)
 
 

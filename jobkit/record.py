@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -83,10 +84,11 @@ class Record(NamedTuple):
         """`last_lines` is for each rank's log, and for each attempt of a packed call."""
         parts = [part for rank in ranks for part in self.log_ranges(rank, stream)]
         if last_lines is not None:
-            parts = [p._replace(start=logs.start_of_last_lines(*p, last_lines)) for p in parts]
+            parts = [_last_lines(part, last_lines) for part in parts]
         texts = [logs.read_log(*part) for part in parts]
         found = [text for text in texts if text is not None]
-        return "".join(found) if found else None
+        whole = [text + "\n" * (text[-1:] not in "\n") for text in found[:-1]]
+        return "".join([*whole, found[-1]]) if found else None
 
     def values(self) -> list[Any]:
         """The value of each rank."""
@@ -125,7 +127,7 @@ class Record(NamedTuple):
         own = [self.log_ranges(max(0, report.rank), stream)[-1:] for stream in ("err", "out")]
         if report.traceback:
             return "".join([report.traceback, *(f"Log: {log.path}" for log in own[0])])
-        if report.cause == Cause.DEPENDENCY:
+        if report.cause == Cause.DEPENDENCY or not os.path.isdir(submission.path):
             return ""
         # What went wrong before or around the call is in its allocation's log.
         allocation = report.allocation or self.ledger.allocation(self.call)
@@ -142,3 +144,11 @@ class Record(NamedTuple):
                 f"{submission.root}: use a folder on a shared file system."
             )
         return "No log was produced, because it never started." if not report.attempt else ""
+
+
+def _last_lines(log: LogRange, count: int) -> LogRange:
+    """Those of the call, without what srun adds after a failure."""
+    start = logs.start_of_last_lines(*log, 1)
+    if _OWN_EXIT.fullmatch(logs.read_log(log.path, start, log.stop) or ""):
+        log = log._replace(stop=start)
+    return log._replace(start=logs.start_of_last_lines(*log, count))

@@ -247,7 +247,7 @@ def cancel_all(sweeps: Iterable[Sweep[Any]], *, check: bool = True) -> None:
     calls: dict[Followed, list[int]] = defaultdict(list)
     for sweep in sweeps:
         for tracker, own in sweep._runs:
-            calls[tracker] += () if tracker.ledger.is_complete else own
+            calls[tracker] += () if tracker.ledger.is_complete and not tracker.is_lost else own
     control.cancel(calls, check=check)
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import time
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from jobkit.backend import GONE, UNKNOWN, Answer, Backend, Watched, backend_for
 from jobkit.inquest import Inquest
 from jobkit.store.ledger import Ledger
-from jobkit.store.records import LATER, Cause, Report
+from jobkit.store.records import LATER, Cause, DamagedRecordError, DamageWarning, Report
 from jobkit.store.submission import Submission
 
 _FINAL_STATES: dict[int, str] = {
@@ -35,6 +36,7 @@ class Tracker:
         self.ledger = Ledger(submission)
         self.answers: dict[str, Answer] = {}
         self.is_fresh = False  # this process has just submitted it
+        self.is_lost = False  # its calls count as failed, though they may be running
         self.ended_since: dict[str, float] = {}  # when each allocation was first heard to be over
         self.opened_at = time.monotonic()
         self._backend = backend_for(submission.manifest.backend, submission.manifest.site)
@@ -59,17 +61,18 @@ class Tracker:
         except FileNotFoundError:
             if not os.path.isdir(self.submission.events):
                 self._lose(f"cannot be followed: {self.submission.path} was deleted or moved")
-        except (ValueError, TypeError) as error:
-            self._lose(
-                f"cannot be followed: a record in {self.submission.path} is damaged ({error})"
-            )
-        except OSError:
-            return  # a file server that is away for now has ended nothing
+        except (DamagedRecordError, ValueError, TypeError) as error:
+            self._lose(f"cannot be followed: {error}")
+        except OSError as error:  # a file server that is away for now has ended nothing
+            if isinstance(error, PermissionError):  # as when a Kerberos ticket has run out
+                warnings.warn(f"{error}, so its jobs' states are unknown", DamageWarning, 1)
+            return
         # What the folder has just shown is newer than what the scheduler last said.
         while self.ledger.stirred:
             self.answers.pop(self.ledger.allocation(self.ledger.stirred.pop()) or "", None)
 
     def _lose(self, message: str) -> None:
+        self.is_lost = True
         self.ledger.conclude(self.ledger.live(), Report(Cause.LOST, message=message))
 
     def state(self, call: int) -> str:
@@ -132,13 +135,17 @@ class Tracker:
             known = self.answers.get(name, answer)
             reason = answer.reason or (known.reason if known.state == answer.state else "")
             self.answers[name] = answer._replace(reason=reason)
-        now = time.monotonic()
+        now = time.time()
         self.ended_since = {
             name: self.ended_since.get(name, now)
             for name, answer in answers.items()
             if answer.has_ended
         }
         Inquest(self).hold()
+
+    def may_be_live(self, call: int) -> bool:
+        cause = self.ledger.causes[call]
+        return not cause or (self.is_lost and self.is_known and cause == Cause.LOST)
 
     def to_cancel(self, calls: list[int]) -> list[str]:
         """The allocations to cancel along with these live calls."""

@@ -91,7 +91,8 @@ class Watcher:
         with self.lock:
             for submission in submissions:
                 tracker = self._trackers.get(submission.path) or new.get(submission.path)
-                if tracker is None:
+                # A folder that was moved away may be back.
+                if tracker is None or (tracker.is_lost and os.path.isdir(submission.events)):
                     tracker = new[submission.path] = Followed(submission)
                     self._bells.attend(submission)  # before the first look, so that no ring is lost
                 trackers.append(tracker)
@@ -199,7 +200,12 @@ class Watcher:
         # Outside the lock, since this runs users' callbacks. Other threads may help to empty it.
         while self._untold:
             with contextlib.suppress(IndexError):
-                self._untold.popleft()._notice_end()
+                handle = self._untold.popleft()
+                try:
+                    handle._notice_end()
+                except BaseException:
+                    self._untold.append(handle)
+                    raise
 
     def _run(self) -> None:
         while True:

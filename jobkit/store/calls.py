@@ -17,7 +17,7 @@ from typing import Any
 
 from jobkit.store import files
 from jobkit.store.payloads import PayloadWriter, Piece, open_payload
-from jobkit.store.records import encode_json, join, split
+from jobkit.store.records import DamagedRecordError, encode_json, join, split
 
 _CALLS = "calls"
 _PIECES = "pieces"
@@ -158,8 +158,10 @@ def read_previews(folder: str, calls: range) -> list[Any]:
 
 def _read_records(folder: str, first: int, count: int) -> list[bytes]:
     with open(os.path.join(folder, _CALLS), "rb") as file:
-        file.seek(-_OFFSET.size, os.SEEK_END)
-        (index,) = _OFFSET.unpack(file.read(_OFFSET.size))
+        end = file.seek(max(0, file.seek(0, os.SEEK_END) - _OFFSET.size))
+        index = int.from_bytes(file.read(), "little")
+        if index + (first + count) * _OFFSET.size >= end:
+            raise DamagedRecordError(f"{file.name} is damaged")
         file.seek(index + first * _OFFSET.size)
         offsets = array.array("Q", file.read((count + 1) * _OFFSET.size))
         file.seek(offsets[0])

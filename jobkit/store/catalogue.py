@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from functools import cached_property
 
 from jobkit.store import files
 from jobkit.store.overlap import overlapped
-from jobkit.store.records import DamagedRecordError
+from jobkit.store.records import DamagedRecordError, DamageWarning
 from jobkit.store.submission import STORE, Submission
 from jobkit.store.sweeps import Generation, History, first_generation, is_keyed
+
+_OWN_NAME = re.compile(r"[k.][0-9a-f]{12}")
 
 
 class Catalogue:
@@ -21,7 +24,8 @@ class Catalogue:
         self.submissions: dict[str, Submission] = {}
         self.unfinished: list[str] = []  # the paths of those half written, or half deleted
         folder = os.path.join(root, STORE, "submissions")
-        overlapped(self._add, os.listdir(folder) if os.path.isdir(folder) else [])
+        names = os.listdir(folder) if os.path.isdir(folder) else []
+        overlapped(self._add, list(filter(_OWN_NAME.fullmatch, names)))
 
     def _add(self, name: str) -> None:
         submission = Submission(self.root, name)
@@ -32,7 +36,7 @@ class Catalogue:
         except (PermissionError, NotADirectoryError):
             return
         except DamagedRecordError as error:  # one must not hide all the others
-            warnings.warn(f"{error}, so its jobs are left out", stacklevel=1)
+            warnings.warn(f"{error}, so its jobs are left out", DamageWarning, 1)
             return
         except FileNotFoundError:
             pass
@@ -62,11 +66,14 @@ class Catalogue:
                 whole[name] = latest
             else:
                 problem = f"sweep {latest.key or name} has lost some files, so it is left out"
-                warnings.warn(problem, stacklevel=1)
+                warnings.warn(problem, DamageWarning, 1)
         return whole
 
     def _generations(self, name: str) -> list[Generation]:
         try:
             return History(self.root, name).read()
         except PermissionError:
+            return []
+        except DamagedRecordError as error:
+            warnings.warn(f"{error}, so its sweep is left out", DamageWarning, 1)
             return []

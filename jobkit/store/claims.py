@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Callable, Iterable
 
@@ -59,7 +58,7 @@ class Claims:
 
     def _read(self, name: str) -> tuple[str, list[list[int]]]:
         path = os.path.join(self._folder, name)
-        owner, runs = json.loads(files.once_visible(lambda: files.read(path)))
+        owner, runs = files.once_visible(lambda: files.read_json(path))
         return owner, runs
 
 

@@ -11,8 +11,8 @@ abandoned                no allocation is left for the calls that had none of th
 
 from __future__ import annotations
 
-import json
 import os
+import struct
 from collections.abc import Iterable
 from typing import Any
 
@@ -49,7 +49,7 @@ class Events:
 
     def part(self, name: str) -> Part | None:
         try:
-            return Part(**json.loads(files.read(self.path("part", name))))
+            return Part(**files.read_json(self.path("part", name)))
         except FileNotFoundError:
             return None
 
@@ -60,7 +60,7 @@ class Events:
         if files.claim(self.path("part", part.name), encode_json(part._asdict()).encode()):
             self.submission.ring()
             return part
-        return Part(**json.loads(_read_visible(self.path("part", part.name))))
+        return Part(**files.once_visible(lambda: files.read_json(self.path("part", part.name))))
 
     def replacement_of(self, part: Part) -> Part | None:
         """The receipt that took a group's place as it fell back. If there is none, none can."""
@@ -70,6 +70,19 @@ class Events:
         kept = part._replace(kind=KEPT, choice=choice)
         winner = self.part(kept.name) or self.claim_part(kept)
         return None if winner.kind == KEPT else winner
+
+    def filed_at(self, part: Part) -> float:
+        return os.stat(self.path("part", part.name)).st_mtime
+
+    def ends_heard(self) -> dict[str, float]:
+        """When this host first heard that allocations with no outcome had ended, by its clock."""
+        try:
+            return dict(self.submission.load(f"heard.{os.uname().nodename}"))
+        except OSError:
+            return {}
+
+    def note_ends_heard(self, times: dict[str, float]) -> None:
+        self.submission.save(f"heard.{os.uname().nodename}", times)
 
     def _index(self, job: str) -> None:
         folder = os.path.join(self.submission.store, "ids")
@@ -83,7 +96,13 @@ class Events:
         self._publish(self.path("stop", call, report.attempt), report.entry())
 
     def report(self, name: str) -> Report:
-        return Report.from_entry(files.read(self.path(name)))
+        try:
+            return Report.from_entry(files.read(self.path(name)))
+        except (ValueError, struct.error):
+            if name == "abandoned":
+                return Report(Cause.LOST, message="has no outcome, and no allocation is left")
+            # These are not synced, so a node's crash can empty one. That attempt left no word.
+            return Report(Cause.NONE, name.split(".", 2)[2], log=("", 0, 0, 0, 0))
 
     def attempts(self) -> dict[int, dict[str, str]]:
         """For each call, the file to read for each of its attempts that is not its outcome."""
@@ -135,12 +154,8 @@ class Events:
         return [name.removeprefix("closed.") for name in names if name.startswith("closed.")]
 
     def left_by(self, attempt: str) -> list[int]:
-        return list(ranges.from_json(json.loads(files.read(self.path("closed", attempt)))))
+        return list(ranges.from_json(files.read_json(self.path("closed", attempt))))
 
     def _publish(self, path: str, data: bytes) -> None:
         files.publish(path, data)
         self.submission.ring()
-
-
-def _read_visible(path: str) -> bytes:
-    return files.once_visible(lambda: files.read(path))

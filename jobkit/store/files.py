@@ -2,10 +2,13 @@
 
 import contextlib
 import errno
+import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
+
+from jobkit.store.records import DamagedRecordError
 
 T = TypeVar("T")
 
@@ -60,6 +63,13 @@ def claim(path: str, data: bytes, *, sync: bool = False) -> bool:
 def read(path: str) -> bytes:
     with open(path, "rb", buffering=0) as file:
         return file.readall()
+
+
+def read_json(path: str) -> Any:
+    try:
+        return json.loads(read(path))
+    except ValueError:
+        raise DamagedRecordError(f"{path} is damaged") from None
 
 
 def once_visible(action: Callable[[], T]) -> T:

@@ -1,5 +1,6 @@
 """Many small file operations, on a file system where each may wait for a server."""
 
+import gc
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -37,5 +38,12 @@ def _in_threads(action: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(map(action, items))
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(_THREADS, _THREAD_NAME) as pool:
-        return list(pool.map(action, items))
+    # A finalizer that ran in one of these threads could wait for a lock that the caller holds.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with ThreadPoolExecutor(_THREADS, _THREAD_NAME) as pool:
+            return list(pool.map(action, items))
+    finally:
+        if was_collecting:
+            gc.enable()

@@ -20,6 +20,10 @@ class DamagedRecordError(OSError):
     """Stored bytes are not what was written."""
 
 
+class DamageWarning(UserWarning):
+    """Part of a folder cannot be read, and the rest is shown without it."""
+
+
 class Cause(enum.IntEnum):
     """Why an attempt or a call ended. The numbers are stored, so they never change."""
 

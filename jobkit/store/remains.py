@@ -35,6 +35,12 @@ class Tree(NamedTuple):
     last_change: float
     files: list[File]
 
+    @property
+    def may_hold_results(self) -> bool:
+        """Whether it is a submission that was launched, and that nobody has begun to delete."""
+        is_hidden = os.path.basename(self.path).startswith(files.TEMPORARY_PREFIX)
+        return not is_hidden and any(file.name.startswith("/events/") for file in self.files)
+
 
 def measure(paths: Sequence[str]) -> list[Tree]:
     """Those of the paths that exist. Links are not followed."""
@@ -77,11 +83,13 @@ class Remains(NamedTuple):
         return sum(sizes.values())
 
     def delete(self) -> None:
-        """The folders go last, since their records are what finds the other files."""
+        """The folders go out of sight first, in order, so that nobody opens half a sweep."""
+        hidden = [(tree, _hide(tree.path)) for tree in self.trees if tree.is_folder]
         overlapped(self._delete_file, [tree.path for tree in self.trees if not tree.is_folder])
-        for tree in self.trees:
-            if tree.is_folder:
-                _delete_folder(tree)
+        for tree, path in hidden:
+            overlapped(_unlink, [path + file.name for file in tree.files])
+            with contextlib.suppress(FileNotFoundError):
+                shutil.rmtree(path)
 
     def _delete_file(self, path: str) -> None:
         _unlink(path)
@@ -93,12 +101,11 @@ class Remains(NamedTuple):
                 folder = os.path.dirname(folder)
 
 
-def _delete_folder(tree: Tree) -> None:
+def _hide(folder: str) -> str:
+    hidden = files.temporary_beside(folder)
     with contextlib.suppress(FileNotFoundError):
-        # Out of sight first, so that nobody opens half a submission.
-        os.rename(tree.path, hidden := files.temporary_beside(tree.path))
-        overlapped(_unlink, [hidden + file.name for file in tree.files])
-        shutil.rmtree(hidden)
+        os.rename(folder, hidden)
+    return hidden
 
 
 def _unlink(path: str) -> None:
@@ -108,7 +115,10 @@ def _unlink(path: str) -> None:
 
 def of_sweep(history: History, ledgers: Iterable[Ledger], submissions: list[Tree]) -> Remains:
     outside = dict.fromkeys(itertools.chain.from_iterable(map(_logs_and_ids, ledgers)))
-    return Remains(history.root, measure([*outside, history.path]) + submissions)
+    # What the sweep is found by comes first: its first submission, or under a key its history.
+    first = Submission(history.root, history.name).path
+    trees = measure([*outside, history.path]) + submissions
+    return Remains(history.root, sorted(trees, key=lambda tree: tree.path != first))
 
 
 def unused_blobs(root: str, going: Iterable[Tree]) -> list[Tree]:

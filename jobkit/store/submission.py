@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import json
+import functools
 import os
 import re
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 from jobkit.store import bell, calls, files, logs, ranges
 from jobkit.store.records import (
     FORMAT,
     OWN,
-    DamagedRecordError,
     Manifest,
     NewerFormatError,
     Part,
@@ -74,10 +72,7 @@ class Submission:
         self._manifest = manifest
 
     def _read_manifest(self) -> Manifest:
-        try:
-            fields = self.load("manifest")
-        except ValueError:
-            raise DamagedRecordError(f"{self.file('manifest.json')} is damaged") from None
+        fields = self.load("manifest")
         if fields["format"] > FORMAT:
             raise NewerFormatError(
                 f"{self.root} holds jobs in format {fields['format']}, and this jobkit reads up "
@@ -94,7 +89,7 @@ class Submission:
         files.publish(self.file(f"{name}.json"), encode_json(value).encode())
 
     def load(self, name: str) -> Any:
-        return json.loads(files.read(self.file(f"{name}.json")))
+        return files.read_json(self.file(f"{name}.json"))
 
     def script(self, part: Part) -> str:
         return self.file(f"job.{part.name}.sh")
@@ -122,7 +117,7 @@ class Submission:
             for preview in self.sibling(name).previews(range(start, stop))
         ]
 
-    @cached_property
+    @functools.cached_property
     def origins(self) -> list[Address]:
         """For a submission that runs stored calls again: where each of them is stored."""
         return [(name, call) for name, call in self.load("origins")]
@@ -131,7 +126,13 @@ class Submission:
         """The root and address of every call whose result these calls take as an argument."""
         if not self.manifest.has_upstream:
             return []
-        return [(root, name, call) for root, name, call in self.load("upstream")]
+        stored, root_of = self.load("upstream"), functools.cache(self.root_of)
+        return [(root_of(root, name), name, call) for root, name, call in stored]
+
+    def root_of(self, recorded: str, submission_id: str) -> str:
+        """Where another submission is now. It may have been moved or copied along with this one."""
+        is_here = recorded == self.root or os.path.isdir(self.sibling(submission_id).path)
+        return self.root if is_here else recorded
 
     def save_upstream(self, addresses: list[tuple[str, str, int]]) -> None:
         """Also tell those in other folders, where `clean` could not otherwise know of this one."""
@@ -199,6 +200,6 @@ class Submission:
         runs = []
         for name in files.names(self.file("cancels")):
             if name not in seen:
-                runs += [range(*run) for run in json.loads(files.read(self.file("cancels", name)))]
+                runs += [range(*run) for run in files.read_json(self.file("cancels", name))]
                 seen.add(name)
         return runs

@@ -1,6 +1,5 @@
 """Sweeps as they change: each retry, and each run under a key, adds a generation."""
 
-import json
 import os
 from typing import NamedTuple
 
@@ -45,12 +44,16 @@ class History:
     def read(self, at_least: int = 0) -> list[Generation]:
         first = Submission(self.root, self.name)
         generations = [] if is_keyed(self.name) else [first_generation(first)]
-        count = max(at_least, 0, *(int(n) + 1 for n in files.names(self.path)))
+        count = max(at_least, self.count())
         return generations + [self._read(number) for number in range(len(generations), count)]
+
+    def count(self) -> int:
+        """How many generations there are, or 0 if none has been written."""
+        return max((int(name) + 1 for name in files.names(self.path)), default=0)
 
     def _read(self, number: int) -> Generation:
         path = os.path.join(self.path, str(number))
-        fields = json.loads(files.once_visible(lambda: files.read(path)))
+        fields = files.once_visible(lambda: files.read_json(path))
         return Generation(**fields | {"runs": [tuple(run) for run in fields["runs"]]})
 
     def extend(self, number: int, generation: Generation) -> bool:

@@ -18,18 +18,21 @@ _LAST_SAVE_S = 120.0
 Move = tuple[Submission, int, Submission, int]  # from a call, to a call
 
 
-def inherit(heir: Submission, places: Mapping[Address, int], *, keeps_function: bool) -> list[Move]:
-    """Move the checkpoints of the calls in `places` to their places in `heir`."""
+def prepare(heir: Submission, places: Mapping[Address, int]) -> list[Move]:
+    """What it takes to bring the checkpoints of the calls in `places` to their places in `heir`."""
     moves = []
     for source in map(heir.sibling, {name for name, _ in places}):
         _await_last_saves(source, [call for name, call in places if name == source.id])
         for call in source.calls_with_checkpoints():
             if (source.id, call) in places:
                 moves.append((source, call, heir, places[source.id, call]))
-    for source, call, _, place in moves:
-        # A call that `checkpoint` saved holds its function, so it would undo a replacement.
-        checkpoints.move(source, call, heir, place, with_call=keeps_function)
     return moves
+
+
+def hand_on(moves: list[Move], *, keeps_function: bool) -> None:
+    for move in moves:
+        # A call that `checkpoint` saved holds its function, so it would undo a replacement.
+        checkpoints.move(*move, with_call=keeps_function)
 
 
 def give_back(moves: list[Move]) -> None:

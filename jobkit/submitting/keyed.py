@@ -140,10 +140,12 @@ class _Match:
         generation = Generation(runs, name, replaces if any(replaces) else None, self._key)
         # A checkpoint is a partial result, so other code does not continue from it.
         resuming = {old for old in replaces if old and not self._changed[old[0]]}
-        if advance(self._history, self._generations, generation, resuming):
+        if not draft:
+            return generation if self._history.extend(len(self._generations), generation) else None
+        if advance(self._history, self._generations, generation, draft, resuming):
             self._cancel_stale()
             return generation
-        if draft and draft is not captured:
+        if draft is not captured:
             draft.discard()
         return None
 

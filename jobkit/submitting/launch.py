@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections import defaultdict
+from collections.abc import Callable
 
 from jobkit import control
 from jobkit.backend import ArrayTooLargeError, Backend, backend_for
@@ -17,13 +18,14 @@ from jobkit.watcher import watcher
 _ROOM_POLL_S = 10.0
 
 
-def launch(submission: Submission) -> None:
+def launch(submission: Submission, beforehand: Callable[[], None] = lambda: None) -> None:
     """Every call ends up with a receipt, if only one which says that it was refused."""
     launcher = _Launcher(submission)
     try:
+        beforehand()
         launcher.run()
     except BaseException as error:
-        problem = f"was never submitted: {error or type(error).__name__}"
+        problem = f"was never submitted: {str(error) or type(error).__name__}"
         refusal = Part(REFUSED, launcher.covered, submission.manifest.calls, problem=problem)
         with contextlib.suppress(OSError):
             Events(submission).claim_part(refusal)

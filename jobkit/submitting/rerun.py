@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
-from jobkit.errors import FailedSubmissionError
 from jobkit.store.submission import Address, Submission
 from jobkit.store.sweeps import Generation, History
 from jobkit.submitting import inheritance
@@ -47,6 +46,7 @@ def advance(
     history: History,
     earlier: list[Generation],
     generation: Generation,
+    draft: Draft,
     resuming: Container[Address],
     *,
     keeps_function: bool = True,
@@ -55,18 +55,19 @@ def advance(
 
     Of the calls that it replaces, those in `resuming` hand their checkpoints on.
     """
+    submission, replaced = draft.submission, enumerate(generation.replaces or ())
+    try:
+        # This may wait for minutes, so it comes before anything has changed.
+        moves = inheritance.prepare(submission, {o: n for n, o in replaced if o and o in resuming})
+    except BaseException:
+        draft.discard()
+        raise
     if not history.extend(len(earlier), generation):
         return False
-    if not generation.submission:
-        return True
-    submission = Submission(history.root, generation.submission)
-    replaced = enumerate(generation.replaces or ())
-    places = {old: call for call, old in replaced if old and old in resuming}
-    moves = inheritance.inherit(submission, places, keeps_function=keeps_function)
     try:
-        launch(submission)
-    except FailedSubmissionError:
-        # A refusal must not replace the calls' real errors, nor pass its parameters on.
+        launch(submission, lambda: inheritance.hand_on(moves, keeps_function=keeps_function))
+    except BaseException:
+        # A refusal or an interrupt must not replace the calls' real errors, nor their parameters.
         if earlier and not was_accepted(submission):
             undoing = Generation(earlier[-1].runs, key=generation.key, undoes=True)
             if history.extend(len(earlier) + 1, undoing):

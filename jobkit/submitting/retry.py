@@ -49,7 +49,8 @@ def retry(
         replaced = address_runs(places.get(address, address) for address in addresses(latest.runs))
         generation = Generation(replaced, draft.submission.id, list(origins), latest.key)
         resuming = set(origins if resume else ())
-        if not advance(history, generations, generation, resuming, keeps_function=fn is None):
+        keeps = fn is None
+        if not advance(history, generations, generation, draft, resuming, keeps_function=keeps):
             draft.discard()
         generations = history.read(at_least=len(generations) + 1)
         runs = catch_up(history.root, generations, runs)

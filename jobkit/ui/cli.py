@@ -8,13 +8,15 @@ import json
 import math
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from datetime import datetime
+from types import ModuleType
 from typing import Any
 
 from jobkit import __version__
 from jobkit.errors import FailedSubmissionError, SchedulerError
-from jobkit.store.records import NewerFormatError
+from jobkit.store.records import DamageWarning, NewerFormatError
 from jobkit.ui import terminal
 from jobkit.ui.commands.common import Status, UsageError
 from jobkit.ui.words import printable
@@ -31,7 +33,7 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(words)
     command = importlib.import_module(f"jobkit.ui.commands.{arguments.command}")
     try:
-        result, status = command.run(arguments)
+        result, status = _run(command, arguments)
         if arguments.json:
             print(json.dumps(_plain(result)))
         else:
@@ -48,6 +50,21 @@ def main(words: Sequence[str] | None = None) -> int:
     except (UsageError, ValueError, OSError, NewerFormatError) as error:
         return _complain(error, Status.USAGE)
     return int(status)
+
+
+def _run(command: ModuleType, arguments: argparse.Namespace) -> tuple[Any, Status]:
+    """With part of the folder out of sight, all is not well."""
+    kinds: set[type[Warning]] = set()
+
+    def show(warning: Warning, kind: type[Warning], *_: object) -> None:
+        kinds.add(kind)
+        _complain(warning, Status.FAILED)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show  # type: ignore[assignment]
+        warnings.simplefilter("default", DamageWarning)
+        result, status = command.run(arguments)
+    return result, status or (Status.FAILED if DamageWarning in kinds else Status.OK)
 
 
 def _complain(error: Exception, status: Status) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import pickle
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,9 @@ from jobkit.store.records import encode_json, join, split
 from jobkit.store.submission import Submission
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+
+being_loaded: ContextVar[Submission] = ContextVar("being_loaded")
+"""Whose call was last loaded, for the results of other jobs that are among its arguments."""
 
 
 def load(submission: Submission, payload: bytes) -> Any:
@@ -58,6 +62,7 @@ class StoredCalls:
             self._ahead = dict(zip(indices, payloads, strict=True))
 
     def load(self, index: int, bundle: int = 0) -> Call:
+        being_loaded.set(self.submission)
         if self.submission.manifest.has_origins:
             return self._load_origin(index, bundle)
         index += bundle  # a group has one call, and a record for each bundle

@@ -11,11 +11,13 @@ from jobkit.store.records import Cause
 from jobkit.store.submission import Address, Submission
 from jobkit.store.sweeps import History, successors
 from jobkit.worker.execution import UpstreamFailure
-from jobkit.worker.loading import load, split_ranks
+from jobkit.worker.loading import being_loaded, load, split_ranks
 
 
 def result_of(root: str, submission_id: str, call: int, rank: int | None) -> Any:
     """What a pickled dependency becomes. A job of several ranks gives the list of their values."""
+    if dependent := being_loaded.get(None):
+        root = dependent.root_of(root, submission_id)
     ledger, call = files.once_visible(lambda: _ended(root, (submission_id, call)))
     if ledger.causes[call] != Cause.COMPLETED:
         report = ledger.outcome(call)

@@ -128,8 +128,9 @@ def test_checkpoint_runs_only_in_the_owner_and_not_beside_steps(local, tmp_path)
 @pytest.mark.slow
 def test_ranks_that_stop_end_one_that_is_outside_steps(local, tmp_path):
     pace = Pace(tmp_path)
-    pace.hurry()
     job = local.options(tasks_per_node=2).submit(training.beside_a_helper, pace, requeue_at=4)
+    pace.await_attempt(1, steps=1)
+    pace.hurry()
     assert (job.results()[0], len(job.attempts), pace.redone) == (sum(range(500)), 2, 0)
 
 

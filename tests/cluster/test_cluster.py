@@ -109,6 +109,7 @@ def test_a_job_outlives_the_controller_and_accounting(own_slurm):
 def test_an_interrupted_run_leaves_nothing_behind(cluster_host, tmp_path, interruption):
     (test := tmp_path / "test_forever.py").write_text(
         "import signal\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored in a background run\n"
         "def test_forever(slurm):\n"
         "    print(slurm.folder, flush=True)\n"
         "    signal.pause()\n"

@@ -4,8 +4,12 @@ import contextlib
 import sys
 from concurrent import futures
 
+import pytest
+
+import jobkit
 from jobkit.store.ledger import Ledger
 from tests import work
+from tests.checkpointing import training
 
 
 def test_an_interrupt_while_outcomes_are_read_loses_none(local, mocker):
@@ -32,3 +36,50 @@ def test_a_callback_that_exits_keeps_no_other_future_waiting(local, tmp_path):
     assert not futures.wait(jobs, timeout=60).not_done
     later = local.submit(abs, -1)
     assert futures.wait([later], timeout=60).done == {later}
+
+
+def test_an_interrupt_while_futures_are_completed_leaves_none_waiting(local, tmp_path, mocker):
+    set_result, interrupts = futures.Future.set_result, [KeyboardInterrupt]
+
+    def interrupted_once(job, value):
+        if interrupts:
+            raise interrupts.pop()
+        set_result(job, value)
+
+    gate = work.Gate(tmp_path)
+    job = local.submit(gate)
+    mocker.patch.object(futures.Future, "set_result", interrupted_once)
+    gate.open()
+    with contextlib.suppress(KeyboardInterrupt):
+        job.wait()
+    assert futures.wait([job], timeout=60).done == {job} and not interrupts
+
+
+@pytest.mark.parametrize(
+    "during", ["submitting.inheritance._await_last_saves", "local.backend.Local.start"]
+)
+def test_an_interrupted_retry_changes_nothing(local, folder, tmp_path, mocker, during):
+    pace = training.Pace(tmp_path)
+    sweep = local.map_array(training.counter, [pace], key="k")
+    pace.await_attempt(0)
+    sweep.cancel()
+    interrupt = mocker.patch(f"jobkit.{during}", side_effect=KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        sweep.retry(setup="false")
+    mocker.stop(interrupt)
+    assert jobkit.open(folder)["k"].counts() == {"CANCELLED": 1}
+    pace.hurry()
+    assert (sweep.retry().results(), pace.redone) == ([training.counter()], 0)
+
+
+def test_a_forked_child_can_wait_for_futures(run_script):
+    script = """
+        import os, time, jobkit
+        from concurrent import futures
+
+        job = jobkit.LocalExecutor("logs").submit(time.sleep, 0.5)
+        if not os.fork():
+            os._exit(len(futures.wait([job], timeout=30).not_done))
+        print(os.wait()[1])
+    """
+    assert run_script(script) == "0"

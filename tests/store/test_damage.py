@@ -109,7 +109,46 @@ def test_a_harmed_sweep_hides_no_other_and_is_not_cleaned(folder, harm):
         os.utime(path, (0, 0))
     with pytest.warns(UserWarning, match="left out") as caught:
         assert list(jobkit.open(folder)) == ["sound"]
-        assert main(["clean", str(folder), "--yes"]) == 0
+    assert main(["clean", str(folder), "--yes"]) == 1
     assert any("harmed" in str(warning.message) for warning in caught)
     assert len(before & set(folder.rglob("manifest.json"))) == 1
     shutil.rmtree(folder)
+
+
+def test_a_torn_start_is_an_attempt_that_left_no_word(local, folder, tmp_path):
+    gate = work.Gate(tmp_path)
+    job = local.submit(gate)
+    gate.await_entry()
+    (start,) = folder.rglob("start.*")
+    start.write_bytes(b"")
+    assert [attempt.cause for attempt in job.attempts] == ["running"]
+    job.preempt()
+    gate.await_entry(2)
+    gate.open()
+    assert job.result() == 1
+
+
+@pytest.mark.parametrize("pattern", ["sweeps/*/0", "calls"])
+def test_a_damaged_file_is_named(folder, capsys, pattern):
+    jobkit.DebugExecutor(folder).map_array(abs, [1], key="k").wait()
+    (path,) = folder.rglob(pattern)
+    path.write_bytes(b"")
+    assert main(["show", str(folder), "k"]) == 2
+    assert f"{path} is damaged" in capsys.readouterr().err
+    shutil.rmtree(folder)
+
+
+def test_a_job_whose_folder_went_away(local, folder, tmp_path):
+    gate = work.Gate(tmp_path)
+    job, doomed = local.submit(gate), local.submit(work.await_file, tmp_path / "never")
+    gate.await_entry()
+    wait_until(lambda: doomed.state == "RUNNING")
+    job_id = job.job_id
+    folder.rename(tmp_path / "away")
+    assert "deleted or moved" in str(job.exception()) and doomed.exception()
+    assert "shared file system" not in str(job.exception())
+    (tmp_path / "away").rename(folder)
+    doomed.cancel()
+    gate.open()
+    assert jobkit.open(folder)[job_id].result() == 0
+    assert jobkit.open(folder)[doomed.job_id].exception(timeout=60)

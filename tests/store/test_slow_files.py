@@ -48,3 +48,28 @@ def test_many_files_are_awaited_together(folder, run_script, words, expected):
 def test_slow_files_can_be_read_while_python_exits(folder, run_script):
     jobkit.DebugExecutor(folder).map_array(abs, range(40), key="array").wait()
     assert "40 COMPLETED" in run_script(_ON_SLOW_FILES, "at exit", "show", folder, "array")
+
+
+def test_a_finalizer_cannot_deadlock_the_readers(folder, run_script):
+    executor = jobkit.DebugExecutor(folder)
+    for number in range(60):
+        executor.submit(abs, number).wait()
+    script = """
+        import gc, sys, threading, time, jobkit
+
+        cycle = [jobkit.DebugExecutor("own").submit(int).cancel_at_deletion()]
+        cycle.append(cycle)
+        holder = [cycle]
+        del cycle
+
+        def be_slow(event, arguments):
+            if event == "os.listdir" and arguments[0].endswith("/events"):
+                time.sleep(0.02)
+                if holder and threading.current_thread().name.startswith("jobkit-files"):
+                    holder.clear()
+                    gc.isenabled() and gc.collect()
+
+        sys.addaudithook(be_slow)
+        print(len(jobkit.open(sys.argv[1]).sweeps()), holder)
+    """
+    assert run_script(script, folder) == "60 []"

@@ -85,3 +85,11 @@ def test_jobs_inside_partials_and_named_tuples(local):
     sweep = local.map_array(functools.partial(work.add, job), [1, 2])
     pair = collections.namedtuple("pair", "left right")(job, 0)
     assert (sweep.results(), local.submit(lambda p: p.left, pair).result()) == ([10, 11], 9)
+
+
+def test_a_folder_moves_with_its_dependencies(tmp_path):
+    executor = jobkit.DebugExecutor(tmp_path / "before")
+    failed = executor.submit(work.fail, executor.submit(work.square, 3))
+    assert failed.exception()
+    (tmp_path / "before").rename(tmp_path / "after")
+    assert jobkit.open(tmp_path / "after")[failed.job_id].retry(work.square).result() == 81

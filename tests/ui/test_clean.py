@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import jobkit
+from jobkit import cleaning
 from jobkit.store.submission import Submission
 from tests import work
 from tests.ui.work import invert, needs
@@ -168,3 +169,33 @@ def test_tasks_stay_while_their_pool_is_open(cli, local, folder):
         assert "pool is still open" in cli("clean", "--yes", "--json").json["kept"][task.job_id]
     wait_until(lambda: not cli("clean", "--yes", "--json").json["kept"])
     assert not files_in(folder)
+
+
+def test_a_sweep_that_is_run_again_meanwhile_stays(instant, folder):
+    instant.map_array(invert, [1], key="k").wait()
+    plan = cleaning.plan(jobkit.open(folder), None, None)
+    again = instant.map_array(invert, [1, 2], key="k")
+    plan.carry_out()
+    assert "k" in plan.kept and again.results() == jobkit.open(folder)["k"].results() == [1, 0.5]
+
+
+def test_results_and_foreign_folders_are_never_leftovers(cli, instant, folder):
+    instant.map_array(invert, [1], key="k").wait()
+    shutil.rmtree(folder / ".jobkit/sweeps")
+    (folder / ".jobkit/submissions/notes").mkdir()
+    (folder / ".jobkit/submissions/notes/mine").touch()
+    age(folder, days=2)
+    before = files_in(folder)
+    cli("clean", "--yes")
+    assert files_in(folder) == before
+
+
+def test_a_running_job_with_a_torn_receipt_stays(local, folder, tmp_path, run_script):
+    gate = work.Gate(tmp_path)
+    job = local.submit(gate)
+    gate.await_entry()
+    (receipt,) = folder.rglob("part.*")
+    receipt.write_bytes(b"")
+    cleaned = run_script("from jobkit.ui.cli import main; main(['clean', 'logs', '--yes'])")
+    gate.open()
+    assert "records are damaged" in cleaned and job.result() == 0

@@ -1,5 +1,6 @@
 """The subcommands that look at jobs and steer them."""
 
+import json
 import math
 import pickle
 import shutil
@@ -12,6 +13,7 @@ import jobkit
 from jobkit.ui.cli import main
 from tests import work
 from tests.ui.work import HOSTILE, chat, echo, invert, needs
+from tests.waiting import wait_until
 
 
 @pytest.fixture
@@ -201,3 +203,54 @@ def test_a_scheduler_that_fails_has_its_own_status(cli, on_slurm, fake_command):
     status, _, err = cli("cancel", job.job_id)
     fake_command("scancel", 'PATH=${PATH#*:} exec scancel "$@"')
     assert status == 4 and "Unable to contact" in err and not job.done()
+
+
+@pytest.mark.parametrize("what", ["--all", "k"])
+def test_calls_that_a_key_has_dropped_are_listed_and_cancelled(cli, instant, what):
+    dropped = instant.map_array(invert, [1, 2, 4], key="k")
+    instant.map_array(invert, [1], key="k").wait()
+    assert {line["name"]: line["calls"] for line in cli("ls", "--json").json} == {
+        "k": 1,
+        "k (dropped)": 2,
+    }
+    cli("cancel", what)
+    assert dropped.counts() == {"CANCELLED": 2, "COMPLETED": 1}
+    assert len(cli("ls", "--json").json) == 1
+
+
+def test_the_last_line_of_a_failure_on_slurm_is_its_exception(cli, on_slurm, slurm):
+    job = on_slurm.submit(work.fail, "the cause")
+    job.wait()
+    assert "the cause" in cli("logs", job.job_id, "--stream=err", "--tail=1").out
+
+
+def test_ranks_logs_do_not_run_together(cli, local):
+    job = local.options(tasks_per_node=2).submit(print, "a", end="")
+    job.wait()
+    assert cli("logs", job.job_id).out == "a\na\n"
+
+
+def _states_in_a_new_process(folder):
+    words = [sys.executable, "-m", "jobkit", "ls", folder, "--json"]
+    return json.loads(subprocess.check_output(words))[0]["counts"]
+
+
+@pytest.mark.slow
+def test_one_command_sees_that_a_pending_element_was_cancelled(slurm, folder, run_script):
+    held = "jobkit.SlurmExecutor('logs').options(additional_parameters={'hold': True})"
+    array = run_script(f"import jobkit; print({held}.map_array(abs, range(3)).name)")
+    slurm.run("scancel", f"{array}_1")
+    wait_until(lambda: _states_in_a_new_process(folder) == {"PENDING": 2, "CANCELLED": 1})
+
+
+@pytest.mark.slow
+def test_commands_add_up_their_patience_for_a_torn_outcome(on_slurm, folder):
+    on_slurm.submit(int).wait()
+    (end,) = folder.rglob("end.0")
+    end.write_bytes(b"")
+    wait_until(lambda: _states_in_a_new_process(folder) and list(folder.rglob("heard.*")))
+    (note,) = folder.rglob("heard.*")
+    note.write_text(
+        json.dumps({name: at - 80 for name, at in json.loads(note.read_text()).items()})
+    )
+    assert _states_in_a_new_process(folder) == {"FAILED": 1}

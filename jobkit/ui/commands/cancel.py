@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from jobkit.sweep import Sweep, cancel_all
-from jobkit.ui.commands.common import Status, UsageError, current
+from jobkit.ui.commands.common import Status, UsageError, current, with_dropped
 from jobkit.ui.words import counted, one_line
 
 
@@ -20,6 +20,7 @@ def run(arguments: Namespace) -> tuple[list[Cancelled], Status]:
     if bool(arguments.names) == arguments.all:
         raise UsageError("name what to cancel, or else pass --all")
     sweeps = current(arguments.folder, arguments.names)
+    sweeps = with_dropped(sweeps) if arguments.names else sweeps
     before = list(map(_cancelled, sweeps))
     cancel_all(sweeps)
     results = [Cancelled(s.name, _cancelled(s) - n) for s, n in zip(sweeps, before, strict=True)]

@@ -16,7 +16,7 @@ from jobkit.ui.words import counted, one_line
 from jobkit.units import format_size
 
 
-class Doomed(NamedTuple):
+class Listed(NamedTuple):
     name: str
     calls: int
     files: int
@@ -24,7 +24,7 @@ class Doomed(NamedTuple):
 
 
 class Cleaning(NamedTuple):
-    sweeps: list[Doomed]
+    sweeps: list[Listed]
     leftovers: int  # files of interrupted submissions, and stored data that nothing uses
     size: int
     kept: dict[str, str]  # why, by name
@@ -45,10 +45,9 @@ def run(arguments: Namespace) -> tuple[Cleaning, Status]:
         # Someone may have retried one of them, or come to depend on it, in the meantime.
         agreed = set(plan.sweeps)
         plan = cleaning.plan(folder, agreed, None, with_leftovers=not named)
-    result = _result(plan, deleted=is_agreed)  # while there is something to measure
     if is_agreed:
         plan.carry_out()
-    return result, Status.LIVE if named and plan.kept else Status.OK
+    return _result(plan, deleted=is_agreed), Status.LIVE if named and plan.kept else Status.OK
 
 
 def _whole_sweep(folder: Folder, name: str) -> str:
@@ -61,8 +60,8 @@ def _whole_sweep(folder: Folder, name: str) -> str:
 
 def _result(plan: cleaning.Plan, *, deleted: bool) -> Cleaning:
     sweeps = [
-        Doomed(sweep.name, len(sweep), remains.file_count, remains.size)
-        for sweep, remains in plan.sweeps.values()
+        Listed(name, len(sweep), remains.file_count, remains.size)
+        for name, sweep, _, remains in plan.sweeps.values()
     ]
     size = sum(sweep.size for sweep in sweeps) + plan.leftovers.size
     return Cleaning(sweeps, plan.leftovers.file_count, size, plan.kept, deleted)

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import enum
 import json
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jobkit.folder import Folder
 from jobkit.job import Job
+from jobkit.store.ranges import address_runs, addresses
+from jobkit.store.submission import Submission
+from jobkit.store.sweeps import Generation, is_keyed, standing
 from jobkit.sweep import Sweep
 from jobkit.ui import overviews
 from jobkit.watcher import watcher
@@ -39,9 +43,25 @@ def find(folder: str, name: str) -> Job[Any] | Sweep[Any]:
 def current(folder: str, names: Sequence[str]) -> list[Sweep[Any]]:
     """What is named, with retries in the places of the jobs that they ran again, or else all."""
     if not names:
-        return Folder(folder).sweeps()
+        return with_dropped(Folder(folder).sweeps())
     found = (find(folder, name) for name in names)
     return [overviews.as_sweep(overviews.newest(f)) if isinstance(f, Job) else f for f in found]
+
+
+def with_dropped(sweeps: Iterable[Sweep[Any]]) -> list[Sweep[Any]]:
+    """After each sweep, the calls that an earlier run under its key left under way."""
+    return [each for sweep in sweeps for each in (sweep, _dropped(sweep)) if each is not None]
+
+
+def _dropped(sweep: Sweep[Any]) -> Sweep[Any] | None:
+    history = sweep._history
+    generations = standing(history.read()) if is_keyed(history.name) else []
+    earlier = (Submission(history.root, g.submission) for g in generations[:-1] if g.submission)
+    trackers = watcher.follow_all(each for each in earlier if os.path.isdir(each.path))
+    live = [(t.submission.id, call) for t in trackers for call in t.ledger.live()]
+    kept = set(addresses(sweep._generation.runs)) if live else set()
+    runs = address_runs(address for address in live if address not in kept)
+    return Sweep(history, Generation(runs, key=f"{sweep.key} (dropped)")) if runs else None
 
 
 def ask_scheduler(sweeps: Iterable[Sweep[Any]]) -> None:

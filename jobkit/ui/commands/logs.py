@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from jobkit.job import Job
 from jobkit.store.overlap import overlapped
 from jobkit.ui import following, overviews
-from jobkit.ui.commands.common import Status, UsageError, find, status_of
+from jobkit.ui.commands.common import Status, UsageError, ask_scheduler, find, status_of
 
 
 class Log(NamedTuple):
@@ -20,6 +20,7 @@ class Log(NamedTuple):
 
 def run(arguments: Namespace) -> tuple[list[Log], Status]:
     sweep = overviews.as_sweep(find(arguments.folder, arguments.name))
+    ask_scheduler([sweep] if arguments.failed else [])
     jobs = sweep.failed if arguments.failed else sweep
     if arguments.rank is not None:
         jobs = [job.task(arguments.rank) for job in jobs]
