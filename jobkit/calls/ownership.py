@@ -17,13 +17,18 @@ _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 
 def user_path() -> list[str]:
     """The entries of `sys.path` that the interpreter does not bring by itself, made absolute."""
-    entries = []
-    for entry in sys.path:
-        # Setuptools puts a marker there, which is no path, for editable namespace packages.
-        if isinstance(entry, str) and not entry.endswith(".__path_hook__"):
-            with contextlib.suppress(FileNotFoundError):  # the working directory was deleted
-                entries.append(os.path.abspath(entry))
-    return [entry for entry in dict.fromkeys(entries) if not _is_pythons(entry)]
+    cwd = ""
+    with contextlib.suppress(FileNotFoundError):  # it was deleted
+        cwd = os.getcwd()
+    return [*_user_path(cwd, *(entry for entry in sys.path if isinstance(entry, str)))]
+
+
+@functools.lru_cache(maxsize=1)  # it is asked for with every source file
+def _user_path(cwd: str, *entries: str) -> tuple[str, ...]:
+    # Setuptools puts a marker there, which is no path, for editable namespace packages.
+    paths = (os.path.join(cwd, e) for e in entries if not e.endswith(".__path_hook__"))
+    absolute = dict.fromkeys(os.path.normpath(path) for path in paths if os.path.isabs(path))
+    return tuple(path for path in absolute if not _is_pythons(path))
 
 
 @functools.cache

@@ -30,6 +30,7 @@ imported: set[str] = set()
 
 _top_level: dict[str, str] = {}
 _folders: set[str] = set()
+_written: set[str] = set()  # by the job itself
 
 
 def pack(sources: dict[str, bytes], top_level: dict[str, str], unfinished: Iterable[str]) -> bytes:
@@ -44,7 +45,9 @@ def unpack(path: str) -> tuple[list[tuple[str, bytes]], list[tuple[str, str]], l
     return sources, top_level, unfinished
 
 
-def install(path: str, search_path: Sequence[str] = (), stamp: str = "") -> None:
+def install(
+    path: str, search_path: Sequence[str] = (), stamp: str = "", written: Iterable[str] = ()
+) -> None:
     """Serve later imports from the snapshot in this file. An empty snapshot has no file."""
     path = path and os.path.abspath(path)
     sources, top_level, unfinished = unpack(path) if path else ([], [], [])
@@ -57,13 +60,34 @@ def install(path: str, search_path: Sequence[str] = (), stamp: str = "") -> None
     for source in texts:
         while (source := os.path.dirname(source)) not in _folders:
             _folders.add(source)
+    for source in written:
+        _thaw(source)
+    if path:
+        sys.addaudithook(_notice_writing)
     for entry in list(sys.path_importer_cache):
         if os.path.abspath(entry) in _folders:
             del sys.path_importer_cache[entry]
     sys.path_hooks.insert(0, _FolderFinder)
     # Editable installs put their finders after this place.
     sys.meta_path.insert(sys.meta_path.index(machinery.PathFinder) + 1, _TopLevelFinder())
-    in_spawned_children(lambda: (install, (path, search_path, unfrozen.stamp)), first=True)
+    in_spawned_children(
+        lambda: (install, (path, search_path, unfrozen.stamp, _written)), first=True
+    )
+
+
+def _notice_writing(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open":
+        if arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            _thaw(arguments[0])
+    elif event == "os.rename":
+        _thaw(arguments[1])
+
+
+def _thaw(file: str | bytes | os.PathLike[str] | int) -> None:
+    """A module that the job generates must be the one that it imports, not an earlier job's."""
+    if not isinstance(file, int) and (source := os.fsdecode(file)).endswith(".py"):
+        _written.add(source := os.path.abspath(source))
+        texts.pop(source, None)
 
 
 class _FolderFinder(machinery.FileFinder):
@@ -88,7 +112,8 @@ class _FolderFinder(machinery.FileFinder):
             spec = machinery.ModuleSpec(name, None)
             spec.submodule_search_locations = [stem]
         source = getattr(spec, "origin", None) or ""
-        if source.endswith(".py") and unfrozen.is_beyond_search(os.path.dirname(source)):
+        is_given = source.endswith(".py") and source not in _written
+        if is_given and unfrozen.is_beyond_search(os.path.dirname(source)):
             imported.add(source)
             unfrozen.admit(source)
         return spec
@@ -98,7 +123,7 @@ class _TopLevelFinder:
     def find_spec(
         self, name: str, path: object = None, target: object = None
     ) -> machinery.ModuleSpec | None:
-        return _frozen_spec(name, _top_level[name]) if name in _top_level else None
+        return _frozen_spec(name, _top_level[name]) if _top_level.get(name) in texts else None
 
 
 def _frozen_spec(name: str, source: str) -> machinery.ModuleSpec:
@@ -112,7 +137,7 @@ def _frozen_spec(name: str, source: str) -> machinery.ModuleSpec:
 
 class _FrozenLoader(machinery.SourceFileLoader):
     def get_data(self, path: str) -> bytes:
-        return texts[path] if path == self.path else super().get_data(path)
+        return texts[path] if path == self.path and path in texts else super().get_data(path)
 
     def get_code(self, name: str) -> CodeType | None:
         imported.add(self.path)
@@ -125,14 +150,14 @@ class _FrozenLoader(machinery.SourceFileLoader):
         return {"mtime": self._stat.st_mtime, "size": self._stat.st_size}
 
     def _compile(self) -> CodeType:
-        return compile(texts[self.path], self.path, "exec", dont_inherit=True)
+        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
     def _may_use_cache(self) -> bool:
         """Whether the .pyc file, which belongs to the text on disk, suits the frozen one."""
         try:
             with open(self.path, "rb") as file:
                 self._stat = os.fstat(file.fileno())
-                if file.read() != texts[self.path]:
+                if file.read() != texts.get(self.path):
                     return False
         except OSError:
             return False

@@ -40,7 +40,7 @@ def admit(source: str) -> None:
         raise RuntimeError(
             f"{source} has changed since the job was submitted, and its folder was beyond the "
             "search for sources to freeze. Retry to run it as it is now. To freeze it, import it "
-            "before submitting. If the job itself writes it, pass snapshot=False."
+            "before submitting. If a command in the job writes it, pass snapshot=False."
         )
 
 

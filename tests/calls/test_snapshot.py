@@ -210,3 +210,18 @@ def test_a_job_may_download_modules_into_a_new_folder(project):
     project.run(FREEZE)
     project.write("hub/repository/net.py", "VALUE = 1")
     assert project.run(INSTALL_STAMPED, "from hub.repository import net; print(net.VALUE)") == "1"
+
+
+@pytest.mark.parametrize("module", ["kernel", "generated.kernel", "a.b.c.d.kernel"])
+@pytest.mark.parametrize("ending", ["", ".new"])
+def test_a_job_imports_the_module_that_it_writes(project, module, ending):
+    path = str(project.write(module.replace(".", "/") + ".py", "VALUE = 'earlier'"))
+    project.run(FREEZE)
+    use = f"""
+        import os
+        with open({path + ending!r}, "w") as file:
+            file.write("VALUE = 'mine'")
+        {f"os.replace({path + ending!r}, {path!r})" if ending else ""}
+        print(__import__({module!r}, fromlist="VALUE").VALUE)
+    """
+    assert project.run(INSTALL_STAMPED, use) == "mine"

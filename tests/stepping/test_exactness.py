@@ -1,11 +1,13 @@
 """However often it is stopped or killed, a function returns what an undisturbed run returns."""
 
+import array
 import itertools
 import random
 
 import numpy as np
 import pytest
 
+import jobkit
 from jobkit.worker.stepping.loop import steps
 from tests.stepping.attempts import Call, Fuse, tick
 
@@ -211,3 +213,27 @@ def test_a_hundred_disturbances(tmp_path):
     call = Call(tmp_path, long)
     assert call.disturbed(seed=4, within=8, kills=True) == long()
     assert call.attempts > 100
+
+
+def test_buffers_and_iterators_in_state(tmp_path):
+    def run():
+        letters, numbers, source = bytearray(), array.array("i"), iter(range(100))
+        state = fresh() | {"letters": letters, "numbers": numbers, "source": source}
+        for _ in steps(40, state):
+            tick()
+            letters.append(next(state["source"]))
+            numbers.append(len(letters))
+        return letters, numbers
+
+    call = Call(tmp_path, run)
+    assert call.disturbed(seed=0, within=14) == run() and call.attempts > 2
+
+
+def test_an_iterator_read_through_a_variable_is_refused(folder):
+    def run():
+        source = iter(range(100))
+        for _ in steps(4, {"source": source}):
+            next(source)
+
+    with pytest.raises(ValueError, match=r"only as state\['source'\]"):
+        jobkit.DebugExecutor(folder).submit(run).result()

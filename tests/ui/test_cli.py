@@ -250,7 +250,6 @@ def test_commands_add_up_their_patience_for_a_torn_outcome(on_slurm, folder):
     end.write_bytes(b"")
     wait_until(lambda: _states_in_a_new_process(folder) and list(folder.rglob("heard.*")))
     (note,) = folder.rglob("heard.*")
-    note.write_text(
-        json.dumps({name: at - 80 for name, at in json.loads(note.read_text()).items()})
-    )
+    heard = json.loads(note.read_text())
+    note.write_text(json.dumps({name: at - 80 for name, at in heard.items()}))
     assert _states_in_a_new_process(folder) == {"FAILED": 1}

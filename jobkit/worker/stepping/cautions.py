@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import gc
+import re
 import sys
 import weakref
 from typing import Any
 
 from jobkit.worker.output import say
 from jobkit.worker.stepping.contents import walk
+from jobkit.worker.stepping.exits import frame_of
+from jobkit.worker.stepping.identity import variables_of
 from jobkit.worker.stepping.in_place import has_state_dict
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.state import ROOM
@@ -65,3 +69,21 @@ class Cautions:
             first = self._first_met.setdefault(value, outer.position)
             return first[:-1] == outer.path and first != outer.position
         return False
+
+
+def refuse_aliases(iterators: dict[int, str], steps: Steps[Any]) -> None:
+    """A restart puts copies of these in `state`, so a variable would go on with a fresh one."""
+    frame = frame_of(steps.caller)
+    if frame is None:
+        return
+    later = (each for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti)
+    loads = [each.argval for each in later if re.search("LOAD_(FAST|DEREF|GLOBAL)", each.opname)]
+    # From Python 3.13 on, one instruction may load two variables.
+    names = [name for load in loads for name in (load if type(load) is tuple else [load])]
+    variables = frame.f_globals | variables_of(frame)
+    for name in [*names, *frame.f_code.co_cellvars]:
+        if entry := iterators.get(id(variables.get(name))):
+            raise ValueError(
+                f"{name} is an iterator that a restart can put back only as {entry}. "
+                f"Write that in place of {name}"
+            )

@@ -13,14 +13,19 @@ _JUMPS = {"JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_FORWARD"}
 _RETURNS = {"RETURN_CONST", "RETURN_VALUE"}
 
 
+def frame_of(code: CodeType) -> FrameType | None:
+    """The innermost that is running it."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code is not code:
+        frame = frame.f_back
+    return frame
+
+
 class ForStatement:
     """The `for` in `caller` that is asking for an item right now."""
 
     def __init__(self, caller: CodeType) -> None:
-        frame: FrameType | None = sys._getframe()
-        while frame and frame.f_code is not caller:
-            frame = frame.f_back
-        self._frame = frame
+        self._frame = frame = frame_of(caller)
         self._offset = frame.f_lasti if frame else 0
 
     def is_breaking(self) -> bool:

@@ -179,14 +179,14 @@ def _frames_of(call: CallContext) -> Iterator[tuple[FrameType, dict[str, Any]]]:
     while frame and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
     while frame:
-        variables = _variables_of(frame)
+        variables = variables_of(frame)
         if any(value is call for value in variables.values()):
             return
         yield frame, variables
         frame = frame.f_back
 
 
-def _variables_of(frame: FrameType) -> dict[str, Any]:
+def variables_of(frame: FrameType) -> dict[str, Any]:
     view = frame.f_locals
     variables = dict(view)
     # Before Python 3.13 the frame keeps a copy, which would keep alive what the function drops.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import collections
 import io
 import operator
@@ -35,6 +36,8 @@ def kind_of(value: Any, is_attribute: bool = False) -> Kind | None:
         return _by_methods("state_dict", "load_state_dict")
     if isinstance(value, list | collections.deque):
         return _container(value, list, "extend")
+    if isinstance(value, bytearray | array.array):
+        return Kind(lambda buffer: buffer[:], _write_buffer)
     if isinstance(value, dict):
         return _container(value, dict, "update")
     if isinstance(value, set):
@@ -97,6 +100,10 @@ def _refill(method: str) -> Callable[[Any, Any], None]:
         getattr(container, method)(saved)
 
     return write
+
+
+def _write_buffer(buffer: Any, saved: Any) -> None:
+    buffer[:] = saved
 
 
 def _read_numpy_generator(generator: Any) -> Any:

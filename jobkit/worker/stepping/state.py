@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import io
 import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
@@ -30,9 +31,12 @@ class LoopState:
         self._state = state
         self._items = items
         found: dict[int, tuple[str, Any]] = {}
+        self.iterators: dict[int, str] = {}  # by id, the names of those that cannot be refilled
         for name, value in self._reachable(ROOM):
             if _kind_of(name, value):
                 found.setdefault(id(value), (name, value))
+            elif hasattr(type(value), "__next__") and not isinstance(value, io.IOBase):
+                self.iterators[id(value)] = name
         self._on_entry = {name: _remember(value) for name, value in found.values()}
         # Lists in `state` that the loop runs over, and that its steps may therefore change.
         self.work_lists = [

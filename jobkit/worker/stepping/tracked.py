@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar, cast
 from jobkit.worker import context
 from jobkit.worker.output import say
 from jobkit.worker.stepping import randomness
-from jobkit.worker.stepping.cautions import Cautions
+from jobkit.worker.stepping.cautions import Cautions, refuse_aliases
 from jobkit.worker.stepping.exits import ForStatement
 from jobkit.worker.stepping.identity import identify
 from jobkit.worker.stepping.in_place import has_state_dict
@@ -32,6 +32,8 @@ class TrackedLoop(Generic[T]):
         self._steps = steps
         self._saver = saver
         self._state = LoopState(steps.state, steps.items)
+        if self._state.iterators:
+            refuse_aliases(self._state.iterators, steps)
         self._cautions = cautions
         self._witness = Witness[T]()
         self._level = saver.enter(steps, identify(steps.state, saver.call))
