@@ -99,10 +99,10 @@ def test_five_processes_racing_on_one_key(executor, start_script, tmp_path):
 @pytest.mark.slow
 def test_a_module_beyond_the_search_for_sources_is_not_changed_silently(run_script, tmp_path):
     script = """
-        import importlib, pathlib, sys, jobkit
+        import importlib, os, sys, jobkit
         def call(name, edit):
             if edit:
-                pathlib.Path("a/b/c/d/deep.py").write_text("VALUE = 2")
+                os.system("echo VALUE = 2 > a/b/c/d/deep.py")
             return importlib.import_module(name).VALUE
         executor = jobkit.LocalExecutor("logs")
         try:
