@@ -87,8 +87,8 @@ class Cluster:
 
     def preempt(self, job_id: str) -> None:
         """Takes the nodes of a job running in `scavenge` or `graceful`, and gives them back."""
-        nodes = self.run("squeue", "-h", "-o%N", "-j", job_id)
-        self.sbatch("true", "--partition=urgent", "--exclusive", f"--nodelist={nodes}")
+        if nodes := self.run("squeue", "-h", "-o%N", "-j", job_id):  # it may just have ended
+            self.sbatch("true", "--partition=urgent", "--exclusive", f"--nodelist={nodes}")
 
     def cancel_jobs_in(self, folder: Path) -> None:
         """Cancels the jobs whose script, log or working directory is in `folder`."""

@@ -8,6 +8,7 @@ import nbclient
 import nbformat
 import pytest
 from jupyter_client import KernelManager
+from traitlets.config import Config
 
 import jobkit
 from jobkit.script import PACKAGE_HOME
@@ -44,9 +45,14 @@ class Cell:
         return [content["data"]["text/html"] for content in shown]
 
 
+def _sockets_in(folder: Path) -> dict[str, str]:
+    """Not ports, which a test beside this one may take between their choice and their use."""
+    return {"transport": "ipc", "ip": f"{folder}/k"}
+
+
 class Kernel:
     def __init__(self, cwd: Path) -> None:
-        self.manager = KernelManager(ip="127.0.0.1")
+        self.manager = KernelManager(**_sockets_in(cwd))
         self.manager.start_kernel(cwd=cwd)
         self._connect()
 
@@ -246,7 +252,8 @@ def test_jobs_outlive_interrupts_and_a_restart(kernel, folder, tmp_path):
 
 def test_the_example_notebook(slurm, folder, tmp_path):
     notebook = nbformat.read(Path(PACKAGE_HOME, "examples", "sweep.ipynb"), as_version=4)
-    nbclient.execute(notebook, cwd=tmp_path, timeout=250)
+    config = Config(KernelManager=Config(_sockets_in(tmp_path)))
+    nbclient.execute(notebook, cwd=tmp_path, timeout=250, config=config)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     drawn = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
     assert "raised InvalidParameterError" in drawn and "raised ValueError" in drawn
