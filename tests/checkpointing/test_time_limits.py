@@ -101,7 +101,8 @@ def test_a_command_that_keeps_its_own_checkpoints(limited, tmp_path):
         while true; do sleep 0.1; done
     """
     command = jobkit.helpers.CommandFunction(["bash", "-c", script], verbose=False)
-    job = limited.options(requeue_on_timeout=True, signal="USR1").submit(command)
+    # On a busy machine, three seconds may be over before the command has set its trap.
+    job = limited.options(requeue_on_timeout=True, signal="USR1", local_time="12s").submit(command)
     assert job.result() == "warned"
     assert [attempt.cause for attempt in job.attempts] == ["timeout", "completed"]
 
