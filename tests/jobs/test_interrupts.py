@@ -55,6 +55,7 @@ def test_an_interrupt_while_futures_are_completed_leaves_none_waiting(local, tmp
     assert futures.wait([job], timeout=60).done == {job} and not interrupts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "during", ["submitting.inheritance._await_last_saves", "local.backend.Local.start"]
 )
@@ -72,6 +73,7 @@ def test_an_interrupted_retry_changes_nothing(local, folder, tmp_path, mocker, d
     assert (sweep.retry().results(), pace.redone) == ([training.counter()], 0)
 
 
+@pytest.mark.slow
 def test_a_forked_child_can_wait_for_futures(run_script):
     script = """
         import os, time, jobkit

@@ -4,6 +4,8 @@ import pytest
 
 import jobkit
 
+pytestmark = pytest.mark.slow
+
 # It prints the share of file operations that began while another was waiting.
 _ON_SLOW_FILES = """
     import atexit, contextlib, io, sys, threading, time

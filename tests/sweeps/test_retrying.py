@@ -8,6 +8,7 @@ from tests.checkpointing import training
 from tests.checkpointing.training import Pace
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packing", [{}, {"workers": 1}], ids=["lone", "packed"])
 def test_cancelling_and_retrying_at_once_loses_no_step(executor, tmp_path, packing):
     pace = Pace(tmp_path, seconds=0.5)
