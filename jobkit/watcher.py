@@ -90,7 +90,7 @@ class Watcher:
         new: dict[str, Followed] = {}
         with self.lock:
             for submission in submissions:
-                tracker = self._trackers.get(submission.path) or new.get(submission.path)
+                tracker = new.get(submission.path) or self._trackers.get(submission.path)
                 # A folder that was moved away may be back.
                 if tracker is None or (tracker.is_lost and os.path.isdir(submission.events)):
                     tracker = new[submission.path] = Followed(submission)

@@ -152,3 +152,16 @@ def test_a_job_whose_folder_went_away(local, folder, tmp_path):
     gate.open()
     assert jobkit.open(folder)[job_id].result() == 0
     assert jobkit.open(folder)[doomed.job_id].exception(timeout=60)
+
+
+def test_a_sweep_of_scattered_calls_is_followed_anew_when_its_folder_is_back(folder, tmp_path):
+    executor = jobkit.DebugExecutor(folder)
+    executor.map_array(abs, [-1, -2], key="k")
+    lost = executor.map_array(abs, [-2, -1], key="k")
+    ids = [job.job_id for job in lost]
+    folder.rename(tmp_path / "away")
+    wait_until(lost.done)
+    (tmp_path / "away").rename(folder)
+    again = jobkit.open(folder)["k"]
+    assert [job.job_id for job in again] == ids
+    assert again.results(timeout=60) == [2, 1]
