@@ -57,7 +57,8 @@ def read_tail(path: str, start: int = 0, stop: int | None = None, lines: int = 2
 
 def start_of_last_lines(path: str, start: int, stop: int | None, lines: int) -> int:
     """Found from the end, so that a long log costs no more than a short one."""
-    end = log_size(path) if stop is None else min(stop, log_size(path))
+    size = log_size(path)
+    end = size if stop is None else min(stop, size)
     if not lines or end <= start:
         return max(start, end)
     end -= 1  # a newline there starts no line

@@ -20,7 +20,8 @@ class Log(NamedTuple):
 
 def run(arguments: Namespace) -> tuple[list[Log], Status]:
     sweep = overviews.as_sweep(find(arguments.folder, arguments.name))
-    ask_scheduler([sweep] if arguments.failed else [])
+    if arguments.failed:
+        ask_scheduler([sweep])
     jobs = sweep.failed if arguments.failed else sweep
     if arguments.rank is not None:
         jobs = [job.task(arguments.rank) for job in jobs]
