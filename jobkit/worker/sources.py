@@ -10,7 +10,7 @@ import os
 import sys
 from importlib import machinery
 
-from jobkit.worker import unfrozen
+from jobkit.worker import authorship, unfrozen
 from jobkit.worker.hooks import in_spawned_children
 from jobkit.worker.lines import pin_lines
 
@@ -30,7 +30,6 @@ imported: set[str] = set()
 
 _top_level: dict[str, str] = {}
 _folders: set[str] = set()
-_written: set[str] = set()  # by the job itself
 
 
 def pack(sources: dict[str, bytes], top_level: dict[str, str], unfinished: Iterable[str]) -> bytes:
@@ -45,9 +44,7 @@ def unpack(path: str) -> tuple[list[tuple[str, bytes]], list[tuple[str, str]], l
     return sources, top_level, unfinished
 
 
-def install(
-    path: str, search_path: Sequence[str] = (), stamp: str = "", written: Iterable[str] = ()
-) -> None:
+def install(path: str, search_path: Sequence[str] = (), stamp: str = "") -> None:
     """Serve later imports from the snapshot in this file. An empty snapshot has no file."""
     path = path and os.path.abspath(path)
     sources, top_level, unfinished = unpack(path) if path else ([], [], [])
@@ -60,33 +57,21 @@ def install(
     for source in texts:
         while (source := os.path.dirname(source)) not in _folders:
             _folders.add(source)
-    for source in written:
-        _thaw(source)
     if path:
-        sys.addaudithook(_notice_writing)
+        authorship.watch(_thaw)
     for entry in list(sys.path_importer_cache):
         if os.path.abspath(entry) in _folders:
             del sys.path_importer_cache[entry]
     sys.path_hooks.insert(0, _FolderFinder)
     # Editable installs put their finders after this place.
     sys.meta_path.insert(sys.meta_path.index(machinery.PathFinder) + 1, _TopLevelFinder())
-    in_spawned_children(
-        lambda: (install, (path, search_path, unfrozen.stamp, _written)), first=True
-    )
+    in_spawned_children(lambda: (install, (path, search_path, unfrozen.stamp)), first=True)
 
 
-def _notice_writing(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open":
-        if arguments[2] & (os.O_WRONLY | os.O_RDWR):
-            _thaw(arguments[0])
-    elif event == "os.rename":
-        _thaw(arguments[1])
-
-
-def _thaw(file: str | bytes | os.PathLike[str] | int) -> None:
+def _thaw(source: str) -> None:
     """A module that the job generates must be the one that it imports, not an earlier job's."""
-    if not isinstance(file, int) and (source := os.fsdecode(file)).endswith(".py"):
-        _written.add(source := os.path.abspath(source))
+    if source in texts or unfrozen.is_beyond_search(os.path.dirname(source)):
+        authorship.claim(source)
         texts.pop(source, None)
 
 
@@ -112,8 +97,8 @@ class _FolderFinder(machinery.FileFinder):
             spec = machinery.ModuleSpec(name, None)
             spec.submodule_search_locations = [stem]
         source = getattr(spec, "origin", None) or ""
-        is_given = source.endswith(".py") and source not in _written
-        if is_given and unfrozen.is_beyond_search(os.path.dirname(source)):
+        is_unfrozen = source.endswith(".py") and unfrozen.is_beyond_search(os.path.dirname(source))
+        if is_unfrozen and not authorship.is_claimed(source):
             imported.add(source)
             unfrozen.admit(source)
         return spec
@@ -140,10 +125,17 @@ class _FrozenLoader(machinery.SourceFileLoader):
         return texts[path] if path == self.path and path in texts else super().get_data(path)
 
     def get_code(self, name: str) -> CodeType | None:
-        imported.add(self.path)
+        is_unchanged = self._is_as_on_disk()
+        if not is_unchanged and authorship.is_claimed(self.path):
+            texts.pop(self.path, None)
+        else:
+            imported.add(self.path)
+            if not is_unchanged:
+                authorship.refuse_if_in_doubt(self.path)
         lines = (self.get_source(name) or "").removesuffix("\n").split("\n")
         pin_lines(self.path, [line + "\n" for line in lines])
-        return super().get_code(name) if self._may_use_cache() else self._compile()
+        may_use_cache = is_unchanged and self._has_fresh_cache()
+        return super().get_code(name) if may_use_cache else self._compile()
 
     def path_stats(self, path: str) -> dict[str, Any]:
         # A fresh stat might describe a later edit, and file the frozen bytecode under it.
@@ -152,15 +144,15 @@ class _FrozenLoader(machinery.SourceFileLoader):
     def _compile(self) -> CodeType:
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
-    def _may_use_cache(self) -> bool:
-        """Whether the .pyc file, which belongs to the text on disk, suits the frozen one."""
+    def _is_as_on_disk(self) -> bool:
         try:
             with open(self.path, "rb") as file:
                 self._stat = os.fstat(file.fileno())
-                if file.read() != texts.get(self.path):
-                    return False
+                return file.read() == texts.get(self.path)
         except OSError:
             return False
+
+    def _has_fresh_cache(self) -> bool:
         cache = _frozen_spec(self.name, self.path).cached or ""
         # Python compares whole seconds, so it takes an older .pyc for that of a quick edit.
         return not os.path.exists(cache) or os.stat(cache).st_mtime_ns > self._stat.st_ctime_ns

@@ -225,3 +225,55 @@ def test_a_job_imports_the_module_that_it_writes(project, module, ending):
         print(__import__({module!r}, fromlist="VALUE").VALUE)
     """
     assert project.run(INSTALL_STAMPED, use) == "mine"
+
+
+@pytest.mark.parametrize("module", ["kernel", "a.b.c.d.kernel"])
+def test_a_job_imports_what_its_other_rank_or_attempt_wrote(project, module):
+    path = project.write(module.replace(".", "/") + ".py", "VALUE = 'earlier'")
+    project.run(FREEZE)
+    project.run(INSTALL_STAMPED, f"open({str(path)!r}, 'w').write('VALUE = 1')")
+    assert project.run(INSTALL_STAMPED, f"import {module} as m; print(m.VALUE)") == "1"
+
+
+COMMANDS = [
+    "os.system(COMMAND)",
+    "subprocess.run(COMMAND, shell=True)",
+    "os.popen(COMMAND).close()",
+    "asyncio.run(in_asyncio())",
+]
+RUNNING = """
+import asyncio, os, subprocess
+async def in_asyncio():
+    await (await asyncio.create_subprocess_shell(COMMAND)).wait()
+"""
+
+
+@pytest.mark.parametrize("run", COMMANDS)
+def test_a_module_that_a_command_rewrote_is_not_imported_as_frozen(project, run):
+    project.write("kernel.py", "VALUE = 1")
+    project.run(FREEZE)
+    command = "COMMAND = 'echo VALUE = 2 > kernel.py'"
+    with pytest.raises(AssertionError, match=r"kernel.py changed while.*snapshot=False"):
+        project.run(INSTALL_STAMPED, RUNNING, command, run, "import kernel")
+    assert [path.name for path in project.root.iterdir()] == ["kernel.py"]
+
+
+def test_commands_do_not_thaw_an_edit_or_an_equal_module(project):
+    project.write("edited.py", "VALUE = 1")
+    project.write("equal.py", "VALUE = 2\n")
+    project.write("beside.py", "VALUE = 3")
+    project.run(FREEZE)
+    project.write("edited.py", "VALUE = 0")
+    use = """
+        import pickle, subprocess
+        script = "read go; echo > beside.py; echo; cat"
+        server = subprocess.Popen(script, shell=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        pickle.loads(pickle.dumps(os.system))("echo VALUE = 2 > equal.py")
+        import edited, equal
+        time.sleep(0.05)  # more than a tick of the clock that stamps files
+        os.write(server.stdin.fileno(), b"\\n")
+        server.stdout.readline()
+        import beside
+        print(edited.VALUE, equal.VALUE, beside.VALUE)
+    """
+    assert project.run(INSTALL_STAMPED, "import time; time.sleep(0.05)", use) == "1 2 3"
