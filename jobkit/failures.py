@@ -81,8 +81,11 @@ def build_error(cause: Cause, message: str, original: BaseException | None) -> U
 
 
 def _impersonate(original: Exception, message: str) -> Any:
-    base: Any = next(kind for kind in type(original).__mro__ if kind.__module__ == "builtins")
-    error = base.__new__(_joint_class(cast("Any", type(original))), *original.args)
+    joint = _joint_class(cast("Any", type(original)))
+    base: Any = joint
+    while base.__module__ != "builtins":  # the one whose layout it has, as `__new__` demands
+        base = base.__base__
+    error = base.__new__(joint, *original.args)
     error.args = original.args
     vars(error).update(vars(original), _remote=(message, original))
     for kind in type(original).__mro__[:-2]:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from jobkit.calls import definitions
 from jobkit.calls.cycles import Cycles
 from jobkit.calls.forms import form
-from jobkit.calls.ownership import is_users_module
+from jobkit.ownership import is_users_module
 
 _LARGE = 1024  # bytes of hashing that make an object worth remembering
 

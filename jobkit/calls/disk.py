@@ -9,7 +9,7 @@ from collections.abc import Callable
 from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Generic, NamedTuple, TypeVar
 
-from jobkit.calls.ownership import is_users
+from jobkit.ownership import is_users
 from jobkit.worker import sources as frozen
 
 T = TypeVar("T")

@@ -17,7 +17,7 @@ from typing import Any
 from jobkit.calls import definitions, modules
 from jobkit.calls.digest import Digester
 from jobkit.calls.outline import uses
-from jobkit.calls.ownership import is_users_module
+from jobkit.ownership import is_users_module
 
 
 def fingerprint(fn: Any, arguments: Iterable[Any] = ()) -> dict[str, str]:

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jobkit.calls.disk import read_source
-from jobkit.calls.ownership import is_users, locations
+from jobkit.ownership import is_users, locations
 from jobkit.store.identities import read_imports
 from jobkit.store.submission import Submission
 from jobkit.worker.sources import unpack

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterable
 
 from jobkit.calls.disk import glance_at_folder, list_folder, read_source
-from jobkit.calls.ownership import is_users, locations, user_path
+from jobkit.ownership import is_users, locations, user_path
 from jobkit.units import MIB, format_size
 from jobkit.worker import sources as frozen
 

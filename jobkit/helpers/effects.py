@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from jobkit.calls import definitions
 from jobkit.calls.digest import Digester
-from jobkit.calls.ownership import is_users_module
 from jobkit.helpers.torch_distributed import TORCH_VARIABLES
 from jobkit.helpers.variables import assign
+from jobkit.ownership import is_users_module
 from jobkit.worker.stepping import randomness
 
 _OF_ONE_ALLOCATION = {*TORCH_VARIABLES, "CUDA_VISIBLE_DEVICES"}

@@ -8,8 +8,8 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from jobkit.calls import definitions
-from jobkit.calls.ownership import is_users_module
 from jobkit.helpers.effects import digest
+from jobkit.ownership import is_users_module
 from jobkit.pickler import Pickler
 
 _UNCHANGING = (str, bytes, tuple, frozenset, CodeType, ModuleType)

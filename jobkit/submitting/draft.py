@@ -10,9 +10,9 @@ import time
 from types import TracebackType
 from typing import Any, NamedTuple
 
-from jobkit.calls.ownership import user_path
 from jobkit.calls.sources import freeze
 from jobkit.errors import FailedSubmissionError
+from jobkit.ownership import user_path
 from jobkit.parameters.rules import rank_count
 from jobkit.store.records import POOL_SITE, Manifest
 from jobkit.store.submission import Submission

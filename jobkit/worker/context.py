@@ -34,6 +34,7 @@ class CallContext:
         self.ranks = ranks
         self.flags = flags
         self.began = time.monotonic()
+        self.edition = ""  # of its code; it changes when a retry brings an edit
         self.uses_steps = False
         self.requeue_on_timeout = False
         self.save: Callable[[], None] | None = None  # the `checkpoint` protocol, if the call has it

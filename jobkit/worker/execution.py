@@ -96,6 +96,8 @@ class Execution:
         doing = "could not be loaded:"
         try:
             function, args, kwargs = self._load(lease, index, bundle)
+            sources = self._submission.manifest.sources
+            current.edition = f"{self.calls.home_of_function(index)} {sources}"
             if callable(getattr(function, "checkpoint", None)):
                 current.save = lambda: self._save(index, bundle, function.checkpoint, args, kwargs)  # type: ignore[attr-defined]
                 self._flags[context.RESUMABLE] = 1

@@ -87,6 +87,13 @@ class StoredCalls:
         shared = load(self.submission, self._shared)
         return shared if has_origins else shared[0]  # type: ignore[no-any-return]
 
+    def home_of_function(self, index: int) -> str:
+        """The submission that stored it. A retry without `fn=` only borrows it."""
+        if not self.submission.manifest.has_origins or self._shared:
+            return self.submission.id
+        origin, original = self._origin(index)
+        return origin.home_of_function(original)
+
     def _load_origin(self, index: int, bundle: int) -> Call:
         origin, original = self._origin(index)
         function, args, kwargs = origin.load(original, bundle)

@@ -310,3 +310,11 @@ def test_a_setup_with_its_own_exit_trap(local, tmp_path):
     with pytest.raises(jobkit.UncompletedJobError, match=r"(?s)setup line failed.*at: false"):
         job.result()
     assert work.notes(tmp_path / "order") == ["teardown", "own"]
+
+
+@pytest.mark.parametrize("kind", [MemoryError, FileNotFoundError, SyntaxError, ImportError])
+def test_built_in_errors_with_layouts_of_their_own_keep_their_class(tmp_path, kind):
+    def fail():
+        raise kind("no")
+
+    assert isinstance(jobkit.DebugExecutor(tmp_path).submit(fail).exception(), kind)

@@ -12,8 +12,7 @@ from typing import Any
 
 from jobkit.worker.output import say
 from jobkit.worker.stepping.contents import walk
-from jobkit.worker.stepping.exits import frame_of
-from jobkit.worker.stepping.identity import variables_of
+from jobkit.worker.stepping.frames import frame_of, variables_of
 from jobkit.worker.stepping.in_place import has_state_dict
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.state import ROOM

@@ -4,21 +4,14 @@ from __future__ import annotations
 
 import dis
 import functools
-import sys
-from types import CodeType, FrameType
+from types import CodeType
+
+from jobkit.worker.stepping.frames import frame_of
 
 _DROPS_ITERATOR = {"POP_TOP", "POP_ITER"}
 _CHANGES_NOTHING = _DROPS_ITERATOR | {"END_FOR", "EXTENDED_ARG", "NOP", "NOT_TAKEN"}
 _JUMPS = {"JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_FORWARD"}
 _RETURNS = {"RETURN_CONST", "RETURN_VALUE"}
-
-
-def frame_of(code: CodeType) -> FrameType | None:
-    """The innermost that is running it."""
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code is not code:
-        frame = frame.f_back
-    return frame
 
 
 class ForStatement:

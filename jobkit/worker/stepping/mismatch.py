@@ -4,8 +4,8 @@
 class CheckpointMismatchError(RuntimeError):
     """The function did not retrace the loops that its checkpoint describes."""
 
-    def __init__(self, problem: str) -> None:
-        super().__init__(
-            f"Cannot resume: {problem}. Has the code changed, or does its path depend on a value "
-            "that is not in the loops' state? To start over, use retry(resume=False)."
+    def __str__(self) -> str:
+        return (
+            f"Cannot resume: {self.args[0]}. Has the code changed, or does its path depend on "
+            "a value that is not in the loops' state? To start over, use retry(resume=False)."
         )

@@ -6,6 +6,7 @@ import dis
 import functools
 import itertools
 from collections.abc import Iterator
+from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ _Program = list[dis.Instruction]
 class Site(NamedTuple):
     number: int  # of the instruction
     turns: list[set[str]]  # the variables of each `for` around it
+    arguments: set[str]
     given: set[str]  # the other variables that may tell one visit from the next
     fixed: set[str]  # the variables that the `while` around it cannot assign
     is_in_while: bool
@@ -38,11 +40,13 @@ def site_at(code: CodeType, offset: int) -> Site:
     given = _stored(program[:here])
     if repeated := _while_around(program, here):
         given &= _stored(repeated)
-    given.update(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], code.co_freevars)
+    starred = sum(bool(code.co_flags & flag) for flag in (CO_VARARGS, CO_VARKEYWORDS))
+    arguments = {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]}
+    given.update(arguments, code.co_freevars)
     statement = itertools.takewhile(_leaves_a_value, reversed(program[:here]))
     is_in_map = any((each.opname, each.argval) == ("LOAD_GLOBAL", "map") for each in statement)
     fixed = {*code.co_varnames} - {*code.co_cellvars} - _stored(repeated)
-    return Site(here, turns, given, fixed, bool(repeated), is_in_map)
+    return Site(here, turns, arguments, given, fixed, bool(repeated), is_in_map)
 
 
 def _while_around(program: _Program, here: int) -> _Program:

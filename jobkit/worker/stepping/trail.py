@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from jobkit.store.checkpoints import Mark, Part, from_part, to_part
+from jobkit.worker.output import say
 from jobkit.worker.stepping import randomness
-from jobkit.worker.stepping.identity import WHOLE_PLACE, Identity, recognise
+from jobkit.worker.stepping.identity import CHOICE, WHOLE_PLACE, Identity
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
+from jobkit.worker.stepping.recognition import conflict, other_work, recognise, visits
 
 # Which loop, which step, which loop in that step, and so on. Later places compare as greater.
 Position = tuple[int, ...]
@@ -53,8 +55,10 @@ class Level:
 
 
 class Trail:
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: Part, all_parts: list[Part]) -> None:
         self.top = Level(Mark("", "", inner=from_part(part)), (), {}, math.inf)
+        self._has_peers = len(all_parts) > 1
+        self._is_level_with_peers = all(_shape(each) == _shape(part) for each in all_parts)
         self.levels = [self.top]
         self.every_s = self.top.every_s  # outside all loops it stays that of the last one
         self._last_left: Position = ()
@@ -88,12 +92,14 @@ class Trail:
         """Open the loop that was just admitted, at its mark if it has one."""
         loop, outer = repr(steps), self.innermost
         marks, index = outer.mark.inner, outer.loops_met - 1
+        if index < len(marks):
+            del marks[index : recognise(loop, identity, marks, index)]  # runs that are skipped
+            if doubt := self._doubt_about(identity, marks, index):
+                say(f"{loop} had finished, but runs again, since {doubt}")
+                del marks[index:]
         if index == len(marks):
             marks.append(Mark(loop, randomness.as_text()))
-        elif marks[index].loop != loop:
-            raise CheckpointMismatchError(f"{marks[index].loop} was saved, but {loop} is running")
         else:
-            del marks[index : recognise(loop, identity, marks, index)]  # runs that are skipped
             randomness.restore_text(marks[index].entry_randomness)
         marks[index].traits = identity.traits
         self.every_s = min(steps.every_s, outer.every_s)
@@ -108,6 +114,23 @@ class Trail:
             del self.levels[self.levels.index(level) :]
             if self.innermost is not self.top:
                 self.every_s = self.innermost.every_s
+
+    def _doubt_about(self, identity: Identity, marks: list[Mark], index: int) -> str:
+        """A function that had got past all its loops may have noted that, and taken up new work."""
+        mark = marks[index]
+        if not (self._is_level_with_peers and all(each.finished for each in marks[index:])):
+            return ""
+        if variable := conflict(CHOICE, identity.traits, mark):
+            if self._has_peers:  # which may see no difference, and so would not run it too
+                raise other_work(mark.loop, variable)
+            return f"{variable} has changed"
+        if identity.may_share_place and mark is marks[-1] and visits(identity, marks) == 1:
+            return "nothing shows whether this is that run or the next"
+        return ""
+
+
+def _shape(part: Part) -> list[object]:
+    return [(mark["finished"], _shape(mark["inner"])) for mark in part]
 
 
 def in_step(parts: list[Part]) -> bool:

@@ -11,7 +11,7 @@ import sys
 import sysconfig
 from typing import Any
 
-_JOBKIT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_JOBKIT = os.path.dirname(os.path.abspath(__file__))
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 
 
