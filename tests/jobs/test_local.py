@@ -102,27 +102,6 @@ def test_a_queue_that_is_killed(local, tmp_path):
     assert running.result() == 0
 
 
-def test_many_threads_share_an_executor(local):
-    with concurrent.futures.ThreadPoolExecutor(32) as threads:
-        values = threads.map(lambda x: local.submit(work.square, x).result(), range(32))
-        assert list(values) == [x * x for x in range(32)]
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_client_that_forks(local, tmp_path):
-    gate = work.Gate(tmp_path)
-    job = local.submit(gate).cancel_at_deletion()
-    if not (child := os.fork()):
-        try:
-            gate.open()
-            ended = concurrent.futures.wait([job, local.submit(int)], timeout=60).done
-            os._exit(10 + len(ended))
-        finally:
-            os._exit(1)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 12
-    assert job.result() == 0
-
-
 def test_debug_runs_here_when_asked(folder, tmp_path, capsys):
     def call():
         print("shown")

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from concurrent import futures
 
 import hypothesis
 import hypothesis.strategies as st
@@ -58,12 +59,24 @@ def test_a_folder_from_a_newer_version_is_refused(tmp_path, run_script):
 
 
 @pytest.fixture
-def small_disk(cluster_host, folder, local):
-    local.update_parameters(snapshot=False)  # this checkout's sources alone would fill it
+def small_disk(cluster_host, folder):
     folder.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", folder], check=True)
     yield folder
     subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.fixture(params=["local", "slurm"])
+def cramped(request, small_disk, own_slurm):
+    """An executor on the small disk."""
+    if request.param == "slurm":
+        own_slurm()  # nodes see only what was mounted before they started
+    # This checkout's sources alone would fill it.
+    return jobkit.AutoExecutor(small_disk, request.param, snapshot=False)
+
+
+def _until_go(tmp_path):
+    return f"touch {tmp_path}/waiting; until [[ -e {tmp_path}/go ]]; do sleep 0.02; done"
 
 
 def _fill(disk):
@@ -71,25 +84,24 @@ def _fill(disk):
         filler.write(bytes(4_000_000))
 
 
-@pytest.mark.parametrize("size", [9000, 500_000])
 @pytest.mark.parametrize("packing", [{}, {"workers": 1}], ids=["lone", "packed"])
-def test_a_result_waits_for_room_on_a_full_disk(small_disk, local, tmp_path, packing, size):
-    gate = work.Gate(tmp_path)
-    job = local.options(**packing).submit(lambda: bytes(size + gate()))
-    gate.await_entry()
+def test_a_result_waits_for_room_on_a_full_disk(small_disk, cramped, tmp_path, packing):
+    gate, sizes = work.Gate(tmp_path), [9000, 500_000]
+    executor = cramped.options(**packing)
+    jobs = [executor.submit(lambda size: bytes(size + gate()), size) for size in sizes]
+    gate.await_entry(2)
     _fill(small_disk)
     gate.open()
-    with pytest.raises(TimeoutError):
-        job.wait(timeout=1.5)
+    assert not futures.wait(jobs, timeout=1.5).done
     (small_disk / "filler").unlink()
-    assert job.result() == bytes(size)
+    assert [job.result() for job in jobs] == [bytes(size) for size in sizes]
 
 
-def test_a_disk_that_is_full_from_the_start(small_disk, local, tmp_path):
-    waiting = local.options(setup=f"until [[ -e {tmp_path}/go ]]; do sleep 0.02; done").submit(int)
+def test_a_disk_that_is_full_from_the_start(small_disk, cramped, tmp_path):
+    waiting = cramped.options(setup=_until_go(tmp_path)).submit(int)
     _fill(small_disk)
     with pytest.raises(OSError, match="No space"):
-        local.submit(int)
+        cramped.submit(int)
     (tmp_path / "go").touch()
     with pytest.raises(jobkit.UncompletedJobError, match="disk or the quota is full"):
         waiting.result()
@@ -138,11 +150,11 @@ def test_a_damaged_file_is_named(folder, capsys, pattern):
     shutil.rmtree(folder)
 
 
-def test_a_job_whose_folder_went_away(local, folder, tmp_path):
+def test_a_job_whose_folder_went_away(executor, folder, tmp_path):
     gate = work.Gate(tmp_path)
-    job, doomed = local.submit(gate), local.submit(work.await_file, tmp_path / "never")
+    job, doomed = executor.submit(gate), executor.submit(work.await_file, tmp_path / "never")
     gate.await_entry()
-    wait_until(lambda: doomed.state == "RUNNING")
+    wait_until(lambda: doomed.attempts)
     job_id = job.job_id
     folder.rename(tmp_path / "away")
     assert "deleted or moved" in str(job.exception()) and doomed.exception()
@@ -152,6 +164,21 @@ def test_a_job_whose_folder_went_away(local, folder, tmp_path):
     gate.open()
     assert jobkit.open(folder)[job_id].result() == 0
     assert jobkit.open(folder)[doomed.job_id].exception(timeout=60)
+
+
+@pytest.mark.parametrize("packing", [{}, {"workers": 1}], ids=["lone", "packed"])
+def test_jobs_whose_folder_is_deleted_end_and_leave_it_so(executor, folder, tmp_path, packing):
+    gate, ends = work.Gate(tmp_path), tmp_path / "ends"
+    executor.update_parameters(teardown=f"echo >> {ends}", **packing)
+    jobs = [executor.submit(gate), executor.options(setup=_until_go(tmp_path)).submit(int)]
+    gate.await_entry()
+    wait_until((tmp_path / "waiting").exists)
+    shutil.rmtree(folder)
+    assert all("deleted or moved" in str(job.exception()) for job in jobs)
+    gate.open()
+    (tmp_path / "go").touch()
+    wait_until(lambda: len(work.notes(ends)) == 2, timeout=30)
+    assert not folder.exists()
 
 
 def test_a_sweep_of_scattered_calls_is_followed_anew_when_its_folder_is_back(folder, tmp_path):
