@@ -27,8 +27,9 @@ def verdict(
         )
     elif logged == Cause.OUT_OF_MEMORY and answer.state in ("FAILED", GONE):
         cause = logged
-    elif answer.exit_status == status.DISK_FULL:
-        cause, message = Cause.LOST, "could not write to its folder: the disk or the quota is full"
+    elif answer.exit_status in status.CANNOT_WRITE:
+        obstacle = status.CANNOT_WRITE[answer.exit_status]
+        cause, message = Cause.LOST, f"could not write to its folder: {obstacle}"
     elif answer.exit_status == status.SETUP_FAILED:
         cause, message = Cause.START_FAILURE, "could not start: a setup line failed"
     elif answer.state == "FAILED" and not has_started:

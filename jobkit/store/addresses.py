@@ -16,12 +16,12 @@ def folder_of(submission: Submission, attempt: str) -> str:
 
 
 def publish(folder: str, bundle: int, name: str, address: tuple[str, int]) -> None:
-    os.makedirs(folder, exist_ok=True)
+    files.make_inner_folders(folder)
     files.publish(os.path.join(folder, f"{bundle}.{name}"), encode_json(address).encode())
 
 
 def look_up(folder: str, bundle: int, name: str) -> tuple[str, int] | None:
-    os.makedirs(folder, exist_ok=True)
+    files.make_inner_folders(folder)
     # A listing, because a host remembers for a minute that a name it asked for was absent.
     if f"{bundle}.{name}" not in files.names(folder):
         return None

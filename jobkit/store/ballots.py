@@ -28,7 +28,7 @@ class BallotBox:
         self._rank = rank
         self._ranks = ranks
         self._seats: dict[tuple[int, int], bool] = {}
-        os.makedirs(folder, exist_ok=True)
+        files.make_inner_folders(folder)
 
     def join(self) -> int:
         """The first topic that this rank votes on."""

@@ -23,7 +23,7 @@ class Catalogue:
         self.root = root
         self.submissions: dict[str, Submission] = {}
         self.unfinished: list[str] = []  # the paths of those half written, or half deleted
-        folder = os.path.join(root, STORE, "submissions")
+        folder = os.path.join(root, STORE, files.SUBMISSIONS)
         names = os.listdir(folder) if os.path.isdir(folder) else []
         overlapped(self._add, list(filter(_OWN_NAME.fullmatch, names)))
 

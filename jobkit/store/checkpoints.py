@@ -67,7 +67,7 @@ class Checkpoints:
         self.path = f"{folder}/steps"
         self._attempt = attempt
         # Changing the folder also makes this host drop its cached view of it.
-        os.makedirs(f"{self.path}/{attempt}", exist_ok=True)
+        files.make_inner_folders(f"{self.path}/{attempt}")
         for name in self._of_other_attempts():
             if os.path.basename(name).startswith(files.TEMPORARY_PREFIX):
                 self.remove(name)  # a killed save
@@ -129,7 +129,7 @@ class Checkpoints:
 
 def move(source: Submission, call: int, heir: Submission, place: int, *, with_call: bool) -> None:
     """Hand a call's checkpoints on. `with_call` includes the call that `checkpoint` saved."""
-    os.makedirs(heir.checkpoints(place), exist_ok=True)
+    files.make_inner_folders(heir.checkpoints(place))
     for name in files.names(source.checkpoints(call)):
         path = f"{source.checkpoints(call)}/{name}"
         if with_call or path != source.saved_call(call):

@@ -12,6 +12,7 @@ from jobkit.store.records import DamagedRecordError
 
 T = TypeVar("T")
 
+SUBMISSIONS = "submissions"  # the folder that holds one for each
 TEMPORARY_PREFIX = "."
 # How long a file written on one host may stay invisible to another, with a margin.
 VISIBILITY_S = 75.0
@@ -105,8 +106,25 @@ def make_folder(folder: str) -> None:
         os.mkdir(folder)
 
 
+def make_inner_folders(folder: str) -> None:
+    """Like `os.makedirs`, except that a submission that was moved or deleted is not made anew."""
+    try:
+        make_folder(folder)
+    except FileNotFoundError:
+        parent = os.path.dirname(folder)
+        if os.path.basename(os.path.dirname(parent)) == SUBMISSIONS:
+            raise
+        make_inner_folders(parent)
+        make_folder(folder)
+
+
 def is_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def check_room(folder: str) -> None:
+    """Raise if the disk is full."""
+    os.unlink(_stage(os.path.join(folder, "probe"), b"x", sync=True))
 
 
 def once_there_is_room(action: Callable[[], T]) -> T:

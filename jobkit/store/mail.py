@@ -41,7 +41,7 @@ class Channel:
     def __init__(self, pool: Submission, name: str, node: int) -> None:
         self._path = pool.file("mail", f"{name}.{node}")
         self._offset = 0
-        os.makedirs(os.path.dirname(self._path), exist_ok=True)
+        files.make_inner_folders(os.path.dirname(self._path))
         # Both ends create it, so that neither's host remembers it as absent.
         open(self._path, "ab", opener=files.private).close()
 

@@ -16,7 +16,7 @@ class RankReports:
 
     def add(self, name: str, entry: bytes) -> None:
         """The first under a name stands: of several failures, the first is the true one."""
-        files.once_there_is_room(lambda: os.makedirs(self._folder, exist_ok=True))
+        files.once_there_is_room(lambda: files.make_inner_folders(self._folder))
         path = os.path.join(self._folder, name)
         files.once_there_is_room(lambda: files.claim(path, frame({}, entry)))
 

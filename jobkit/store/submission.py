@@ -28,7 +28,7 @@ class Submission:
         self.root = root
         self.id = submission_id
         self.store = os.path.join(root, STORE)
-        self.path = f"{self.store}/submissions/{submission_id}"
+        self.path = f"{self.store}/{files.SUBMISSIONS}/{submission_id}"
         self.events = f"{self.path}/events"
         self.bell = f"{self.store}/bell"
         self._manifest: Manifest | None = None

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from jobkit.store import files
 from jobkit.store.events import Events
 from jobkit.store.ranks import RankReports
 from jobkit.store.records import LATER, NO_RANK, OWN, Cause, Part, Report
 from jobkit.store.submission import Submission
+from jobkit.worker.status import DISK_FULL, FOLDER_GONE
 
 
 class Assignment:
@@ -38,6 +40,20 @@ class Assignment:
         if files.is_surely_missing(self.submission.path):
             raise SystemExit(f"jobkit: {self.node} cannot see {self.submission.root}")
         files.once_visible(lambda: self.submission.manifest)
+
+    def exit_after(self, work: Callable[[Assignment], int]) -> NoReturn:
+        """End this process with the status that `work` gives, or that says what stopped it."""
+        try:
+            code = work(self)
+        except OSError as error:
+            if files.is_full(error):
+                code = DISK_FULL
+            elif not os.path.isdir(self.submission.path):
+                code = FOLDER_GONE
+            else:
+                raise
+        # Nothing here needs the interpreter's own shutdown, and the node is waiting.
+        os._exit(code)
 
     def is_duplicate(self) -> bool:
         """Whether another allocation holds this one's calls, as when sbatch submits twice."""

@@ -19,7 +19,7 @@ def save_call(path: str, checkpoint: Callable[..., Any], args: Any, kwargs: Any)
             return False
         if not isinstance(following, DelayedSubmission):
             raise TypeError(f"expected a DelayedSubmission, not {type(following).__name__}")
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        files.make_inner_folders(os.path.dirname(path))
         with files.publishing(path) as file:
             Pickler(file, protocol=5).dump((following.function, following.args, following.kwargs))
     except Exception:

@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterable
 
 from jobkit.processes import describe_exit
 from jobkit.worker import status, stops
+from jobkit.worker.assignment import Assignment
 from jobkit.worker.output import say
 
 
-def fork_ranks(ranks: Iterable[int], supervise: Callable[[int], int]) -> int:
+def fork_ranks(
+    assignment: Assignment, ranks: Iterable[int], supervise: Callable[[int], int]
+) -> int:
     """Pass signals on to every rank, and end them all when one exits badly."""
-    children = {_fork(supervise, rank): rank for rank in ranks}
+    children = {_fork(assignment, supervise, rank): rank for rank in ranks}
 
     def signal_all(number: int, _frame: object = None) -> None:
         for child in children:
@@ -36,11 +39,11 @@ def fork_ranks(ranks: Iterable[int], supervise: Callable[[int], int]) -> int:
     return worst
 
 
-def _fork(supervise: Callable[[int], int], rank: int) -> int:
+def _fork(assignment: Assignment, supervise: Callable[[int], int], rank: int) -> int:
     if child := os.fork():
         return child
     try:
-        os._exit(supervise(rank))
+        assignment.exit_after(lambda _: supervise(rank))
     except BaseException:
         traceback.print_exc()
         os._exit(1)

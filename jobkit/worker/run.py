@@ -34,7 +34,7 @@ def run(assignment: Assignment) -> int:
         return run_lone(assignment, int(os.environ["SLURM_PROCID"]))
     from jobkit.worker.ranks import fork_ranks
 
-    return fork_ranks(range(ranks), lambda rank: run_lone(assignment, rank))
+    return fork_ranks(assignment, range(ranks), lambda rank: run_lone(assignment, rank))
 
 
 def fail_to_start(assignment: Assignment, problem: str) -> int:

@@ -98,14 +98,16 @@ def test_a_result_waits_for_room_on_a_full_disk(small_disk, cramped, tmp_path, p
 
 
 def test_a_disk_that_is_full_from_the_start(small_disk, cramped, tmp_path):
-    waiting = cramped.options(setup=_until_go(tmp_path)).submit(int)
+    executor = cramped.options(setup=_until_go(tmp_path))
+    waiting = [executor.options(tasks_per_node=ranks).submit(int) for ranks in (1, 2)]
     _fill(small_disk)
     with pytest.raises(OSError, match="No space"):
         cramped.submit(int)
     (tmp_path / "go").touch()
-    with pytest.raises(jobkit.UncompletedJobError, match="disk or the quota is full"):
-        waiting.result()
-    assert len(jobkit.open(small_disk)) == 1
+    for job in waiting:
+        with pytest.raises(jobkit.UncompletedJobError, match="disk or the quota is full"):
+            job.result(timeout=60)
+    assert len(jobkit.open(small_disk)) == 2
 
 
 @pytest.mark.parametrize("harm", ["emptied", "deleted"])
@@ -179,6 +181,26 @@ def test_jobs_whose_folder_is_deleted_end_and_leave_it_so(executor, folder, tmp_
     (tmp_path / "go").touch()
     wait_until(lambda: len(work.notes(ends)) == 2, timeout=30)
     assert not folder.exists()
+
+
+def _save_a_step(gate):
+    gate()
+    for _ in jobkit.steps(1, {}):
+        pass
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_job_that_ends_while_its_folder_is_away_says_so(executor, folder, tmp_path, ranks):
+    gate = work.Gate(tmp_path)
+    executor.update_parameters(tasks_per_node=ranks, teardown=f"touch {tmp_path}/ended")
+    job_id = executor.submit(_save_a_step, gate).job_id
+    gate.await_entry(ranks)
+    folder.rename(tmp_path / "away")
+    gate.open()
+    wait_until((tmp_path / "ended").exists, timeout=30)
+    assert not folder.exists()
+    error = jobkit.open(tmp_path / "away")[job_id].exception(timeout=60)
+    assert "moved or deleted while the job ran" in str(error)
 
 
 def test_a_sweep_of_scattered_calls_is_followed_anew_when_its_folder_is_back(folder, tmp_path):

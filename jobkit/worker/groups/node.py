@@ -28,4 +28,4 @@ def run_node(assignment: Assignment) -> int:
         confine_to(grant)
         return run_lone(assignment, bundle, lambda lease: layout.seat(lease, bundle, grant))
 
-    return fork_ranks(layout.grants, run_bundle)
+    return fork_ranks(assignment, layout.grants, run_bundle)

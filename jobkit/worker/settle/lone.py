@@ -98,6 +98,9 @@ def _start_of(assignment: Assignment) -> Report | None:
 def _explain(allocation: Allocation, report: Report | None) -> Report:
     assignment = allocation.assignment
     start = _start_of(assignment)
+    if not start:
+        # Of several ranks' statuses srun gives the highest, which is that of those it killed.
+        files.check_room(assignment.submission.events)
     if report is None:
         report = allocation.killed_report(has_started=bool(start))
         report = report._replace(number=len(assignment.earlier))

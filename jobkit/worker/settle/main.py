@@ -17,7 +17,7 @@ def settle(assignment: Assignment, *, through_shell: bool) -> int:
     for number in stops.SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    if assignment.status == status.DISK_FULL:
+    if assignment.status in status.CANNOT_WRITE:
         return assignment.status
     assignment.open()
     if assignment.is_duplicate():
