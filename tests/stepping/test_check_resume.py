@@ -66,6 +66,7 @@ def uses_the_last_step():
         (uses_the_last_step, "UnboundLocalError.* after resuming at"),
         (lambda: 1, "has no jobkit.steps loop"),
         (lambda: (list(steps(1, {})), os.urandom(8))[1], "varies even without stops"),
+        (lambda: [s.update(x=(n for n in "ab")) for s in [{}] for _ in steps(2, s)], "be saved"),
         (lambda: list(steps(2, {"stream": (n for n in "ab")})), "cannot be saved"),
     ],
 )

@@ -136,7 +136,8 @@ def test_a_checkpoint_without_every_part_does_not_count(tmp_path):
 
 def test_a_rank_that_cannot_save_keeps_the_others_from_counting(tmp_path, capfd):
     def function(reduce):
-        for _ in steps(10**9, {"x": (n for n in ()) if rank() else None}):
+        for _ in steps(10**9, state := {"x": None}):
+            state["x"] = (n for n in ()) if rank() else None
             tick()
             reduce(0)
 

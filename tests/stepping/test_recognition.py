@@ -1,6 +1,7 @@
 """A restart gives each loop its own state and its own items, or fails."""
 
 import dataclasses
+import io
 import itertools
 import os
 import random
@@ -18,7 +19,6 @@ import pytest
 
 import jobkit
 from jobkit.helpers import FunctionSequence
-from jobkit.worker.stepping.contents import walk
 from jobkit.worker.stepping.loop import steps
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from tests.stepping.attempts import STOPPED, Call, die, tick
@@ -213,6 +213,55 @@ def test_items_in_another_order_are_refused(tmp_path, wrap):
         visit(["c/x", "b/x", "a/x"]).attempt()
 
 
+@dataclasses.dataclass
+class Task:
+    name: str
+
+
+@pytest.mark.parametrize(
+    "make", [lambda name: {"name": name}, Task, lambda name: (np.full(3, ord(name)), None)]
+)
+@pytest.mark.parametrize("wrap", [list, enumerate])
+def test_records_and_arrays_in_another_order_are_refused(tmp_path, make, wrap):
+    def visit(names):
+        items = [make(name) for name in names]
+        return Call(tmp_path, lambda: [tick() for _ in steps(wrap(items), {})])
+
+    assert visit("abcd").attempt(at_tick=2) is STOPPED
+    with pytest.raises(CheckpointMismatchError, match="sort them"):
+        visit("cbad").attempt()
+    assert len(visit("abdc").attempt()) == 2
+
+
+def test_a_step_may_change_items_further_on(tmp_path):
+    def function():
+        rows = [{"total": 1} for _ in range(4)]
+        for place, row in steps(enumerate(rows), {"rows": tuple(rows)}):
+            tick()
+            rows[(place + 1) % 4]["total"] += row["total"]
+        return rows
+
+    call = Call(tmp_path, function)
+    assert call.disturbed(seed=0, within=2) == function()
+
+
+@pytest.mark.parametrize("make", [io.StringIO, lambda: np.ma.zeros(1)])
+def test_a_variable_does_not_go_on_with_what_could_not_be_refilled(tmp_path, make):
+    def function(_changes):
+        held = make()
+        for _ in steps(4, {"held": held}):
+            tick()
+            if _changes:
+                held.write("x") if isinstance(held, io.StringIO) else held.__iadd__(1)
+
+    reading = Call(tmp_path / "reading", lambda: function(False))
+    assert [reading.attempt(at_tick=2), reading.attempt()] == [STOPPED, None]
+    changing = Call(tmp_path / "changing", lambda: function(True))
+    assert changing.attempt(at_tick=2) is STOPPED
+    with pytest.raises(CheckpointMismatchError, match=r"Write state\['held'\] in place"):
+        changing.attempt()
+
+
 def test_items_may_lie_in_another_temporary_folder(tmp_path):
     def function():
         with tempfile.TemporaryDirectory() as folder:
@@ -322,9 +371,23 @@ def test_a_model_inside_a_trainer_is_restored_in_place_and_whole(tmp_path):
     assert call.attempt() == {"weight": 4, "seen": [0, 1, 2, 3]}
 
 
-def test_a_huge_container_is_searched_only_if_it_holds_models():
-    assert len(list(walk({"buffer": [[]] * 100}, room=10))) == 1
-    assert len(list(walk({"models": [Net()] * 100}, room=10))) == 101
+@pytest.mark.parametrize("is_held_again", [True, False])
+def test_objects_deep_in_a_huge_state_are_restored_in_place(tmp_path, is_held_again):
+    def function():
+        agents = [SimpleNamespace(log=[], wealth=np.zeros(1), net=None) for _ in range(12_000)]
+        agents[-3].net = Net()
+        leader, log = agents[-1], agents[-2].log
+        held = [agents[-4]] if is_held_again or call.attempts == 1 else []
+        for step in steps(4, {"agents": agents}):
+            tick()
+            leader.wealth += 1
+            log.append(step)
+            agents[-3].net.weight += 1
+        return agents[-1].wealth[0], agents[-2].log, agents[-3].net.weight, len(held)
+
+    call = Call(tmp_path, function)
+    assert call.attempt(at_tick=2) is STOPPED
+    assert call.attempt() == (4, [0, 1, 2, 3], 4, is_held_again)
 
 
 @pytest.mark.parametrize("wrap", [lambda todo: todo, lambda todo: map(int, todo)])

@@ -244,3 +244,11 @@ def test_a_loop_in_another_thread_is_plain(tmp_path, capfd):
 
     assert Call(tmp_path, function).attempt() is STOPPED
     assert "is not saved" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("hold", [lambda it: it, lambda it: [{"inner": it}]])
+def test_a_state_that_could_never_be_saved_is_refused_before_the_first_step(tmp_path, hold):
+    call = Call(tmp_path, lambda: count(batches=hold(n for n in range(3))))
+    with pytest.raises(TypeError, match=r"state\['batches'\].* cannot be pickled .*generator"):
+        call.attempt()
+    assert call.ticks == 0

@@ -165,3 +165,22 @@ def test_what_a_step_changes_beside_the_state_dict_lasts(tmp_path, change):
     call = Call(tmp_path / "stopped", function)
     assert call.attempt(at_tick=3) is STOPPED
     assert call.attempt() == Call(tmp_path / "undisturbed", function).attempt()
+
+
+class Stream(torch.utils.data.IterableDataset):
+    def __len__(self):
+        return 8
+
+    def __iter__(self):
+        buffer = list(range(8))
+        while buffer:
+            yield buffer.pop(torch.randint(len(buffer), ()))
+
+
+def test_a_stream_that_shuffles_with_the_steps_generator_is_refused(tmp_path):
+    def function():
+        for _ in steps(torch.utils.data.DataLoader(Stream()), {}):
+            torch.rand(1)
+
+    with pytest.raises(ValueError, match="a generator of its own"):
+        Call(tmp_path, function).attempt()

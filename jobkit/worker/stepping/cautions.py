@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import gc
-import re
 import sys
 import weakref
 from typing import Any
 
 from jobkit.worker.output import say
 from jobkit.worker.stepping.contents import walk
-from jobkit.worker.stepping.frames import frame_of, variables_of
 from jobkit.worker.stepping.in_place import has_state_dict
 from jobkit.worker.stepping.loop import Steps
-from jobkit.worker.stepping.state import ROOM
+from jobkit.worker.stepping.reach import objects_in
 from jobkit.worker.stepping.trail import Level, Position, Trail
 
 _ROOM_IN_INNER_LOOPS = 32  # these may begin thousands of times a second
@@ -62,27 +59,9 @@ class Cautions:
             )
 
     def _is_carried_unsaved(self, value: object, outer: Level) -> bool:
-        if any(value is saved for _, saved in walk(outer.state, ROOM)):
+        if any(value is saved for _, saved in objects_in(outer.state, 0)):
             return False
         with contextlib.suppress(TypeError):  # it cannot be a weak key
             first = self._first_met.setdefault(value, outer.position)
             return first[:-1] == outer.path and first != outer.position
         return False
-
-
-def refuse_aliases(iterators: dict[int, str], steps: Steps[Any]) -> None:
-    """A restart puts copies of these in `state`, so a variable would go on with a fresh one."""
-    frame = frame_of(steps.caller)
-    if frame is None:
-        return
-    later = (each for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti)
-    loads = [each.argval for each in later if re.search("LOAD_(FAST|DEREF|GLOBAL)", each.opname)]
-    # From Python 3.13 on, one instruction may load two variables.
-    names = [name for load in loads for name in (load if type(load) is tuple else [load])]
-    variables = frame.f_globals | variables_of(frame)
-    for name in [*names, *frame.f_code.co_cellvars]:
-        if entry := iterators.get(id(variables.get(name))):
-            raise ValueError(
-                f"{name} is an iterator that a restart can put back only as {entry}. "
-                f"Write that in place of {name}"
-            )

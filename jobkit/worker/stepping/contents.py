@@ -7,6 +7,8 @@ import enum
 import functools
 import numbers
 import operator
+import os
+import pickle
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -20,28 +22,29 @@ from jobkit.worker.stepping.in_place import has_state_dict
 _SHOWN = (str, PurePath, enum.Enum, numbers.Number)
 _NAMED = (type, FunctionType)
 SCALARS = (type(None), bytes, *_SHOWN, *_NAMED)
-_CONTAINERS = (dict, list, tuple, collections.deque)
+CONTAINERS = (dict, list, tuple, collections.deque)
 _TEMPORARY = tempfile.gettempdir() + "/"
 _RANDOM_NAME = re.compile(re.escape(_TEMPORARY) + r"[^/]*\w{8}(?=/|$)")
 _LONGEST_TEXT = 200
 _LONGEST_TUPLE = 8
+_SAMPLES = 16
 
 
-def walk(state: Mapping[Any, Any], room: float, root: str = "state") -> Iterator[tuple[str, Any]]:
+def walk(state: Mapping[Any, Any], room: float) -> Iterator[tuple[str, Any]]:
     """The entries and what plain containers among them hold, by name, the shallowest first.
 
-    A container that would take more than is left of `room` stays shut, unless it holds models.
+    A container that would take more than is left of `room` stays shut.
     """
-    queue: collections.deque[tuple[str, Any]] = collections.deque([(root, state)])
+    queue: collections.deque[tuple[str, Any]] = collections.deque([("state", state)])
     seen = {id(state)}
     while queue:
         owner, container = queue.popleft()
         for key, value in _entries(container):
             name = f"{owner}[{key!r}]"
             yield name, value
-            if not isinstance(value, _CONTAINERS) or has_state_dict(value) or id(value) in seen:
+            if not isinstance(value, CONTAINERS) or has_state_dict(value) or id(value) in seen:
                 continue
-            if len(value) <= room or has_state_dict(next(_entries(value), (0, None))[1]):
+            if len(value) <= room:
                 room -= len(value)
                 seen.add(id(value))
                 queue.append((name, value))
@@ -50,10 +53,28 @@ def walk(state: Mapping[Any, Any], room: float, root: str = "state") -> Iterator
 def _entries(container: Any) -> Iterator[tuple[Any, Any]]:
     if not isinstance(container, Mapping):
         return enumerate(container)
-    return (  # the repr of another kind of key may hold its address
-        (key if isinstance(key, _SHOWN) else (place,), value)
-        for place, (key, value) in enumerate(container.items())
-    )
+    return ((key_at(place, key), value) for place, (key, value) in enumerate(container.items()))
+
+
+def key_at(place: int, key: object) -> object:
+    """The repr of another kind of key may hold its address."""
+    return key if isinstance(key, _SHOWN) else (place,)
+
+
+def number_for(value: Any) -> int | None:
+    """For a scalar, or for a sample of an array."""
+    if type(value) in (int, float):
+        return crc32(pickle.dumps(value))  # `hash` takes -1 for -2
+    if isinstance(value, SCALARS):
+        return fingerprint(value)
+    if type(value).__name__ not in ("ndarray", "Tensor", "Parameter"):
+        return None
+    try:
+        flat = value.flat if hasattr(value, "flat") else value.detach().reshape(-1)
+        sample = flat[:: len(flat) // _SAMPLES + 1].tolist()
+    except Exception:  # a sparse tensor, one without data, or a namesake
+        return None
+    return hash((*value.shape, *map(fingerprint, sample)))
 
 
 def fingerprint(value: Any) -> int:
@@ -80,4 +101,6 @@ def fingerprint(value: Any) -> int:
 def _describer(kind: type) -> Callable[[Any], str] | None:
     if issubclass(kind, _NAMED):
         return operator.attrgetter("__qualname__")
+    if kind is os.DirEntry:
+        return os.fspath
     return str if issubclass(kind, _SHOWN) else None

@@ -25,7 +25,7 @@ from zlib import crc32
 
 from jobkit.worker.context import CallContext
 from jobkit.worker.stepping import choices, randomness
-from jobkit.worker.stepping.contents import SCALARS, fingerprint, walk
+from jobkit.worker.stepping.contents import fingerprint, number_for, walk
 from jobkit.worker.stepping.frames import frames_of
 from jobkit.worker.stepping.in_place import parameters_of
 from jobkit.worker.stepping.sites import site_at
@@ -37,7 +37,6 @@ Labels = dict[str | PurePath, str]
 PLACE, VALUE, LABEL, CHOICE, ARGUMENT, HINT = "@", "=", "&", "?", "(", "~"
 WHOLE_PLACE = "place"
 _ROOM = 64
-_SAMPLES = 16
 
 
 class Identity(NamedTuple):
@@ -106,7 +105,7 @@ def _traits_in(
         inside = itertools.islice(walk({0: vars(value) if is_record else value}, _ROOM), 2 * _ROOM)
         for path, each in [("", value), *inside]:
             name = prefix + variable + path.removeprefix("state[0]")
-            number = None if _is_of_this_attempt(name, each, call) else _number_for(each)
+            number = None if _is_of_this_attempt(name, each, call) else number_for(each)
             if number is not None:
                 traits[name] = number
             if labels and isinstance(each, str | PurePath) and each in labels:
@@ -119,23 +118,8 @@ def _hints(state: Mapping[Any, Any]) -> Traits:
     for name, value in itertools.islice(walk(state, _ROOM), 2 * _ROOM):
         hints[f"kind of {name}"] = fingerprint(type(value))
         for last in list(parameters_of(value))[-1:]:  # the first may well be frozen
-            hints[name] = _number_for(last) or 0
+            hints[name] = number_for(last) or 0
     return {HINT + name: number for name, number in hints.items()}
-
-
-def _number_for(value: Any) -> int | None:
-    if type(value) in (int, float):
-        return crc32(pickle.dumps(value))  # `hash` takes -1 for -2
-    if isinstance(value, SCALARS):
-        return fingerprint(value)
-    if type(value).__name__ not in ("ndarray", "Tensor", "Parameter"):
-        return None
-    try:
-        flat = value.flat if hasattr(value, "flat") else value.detach().reshape(-1)
-        sample = flat[:: len(flat) // _SAMPLES + 1].tolist()
-    except Exception:  # a sparse tensor, one without data, or a namesake
-        return None
-    return hash((*value.shape, *map(fingerprint, sample)))
 
 
 def _is_of_this_attempt(name: str, value: object, call: CallContext) -> bool:

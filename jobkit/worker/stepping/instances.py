@@ -20,7 +20,7 @@ def chooses_its_state(kind: type) -> bool:
 
 
 def attributes_of(value: Any) -> dict[str, Any]:
-    return _flatten(read(value))
+    return _flatten(read(value)) if hasattr(value, "__slots__") else vars(value)
 
 
 def read(value: Any) -> Any:

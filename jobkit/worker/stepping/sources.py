@@ -5,11 +5,12 @@ from __future__ import annotations
 import gc
 import itertools
 import operator
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 _WRAPPERS = (enumerate, zip, map, filter, itertools.islice)
-_OVER_CONTAINERS: tuple[type, ...] = (type(iter([])), type(iter(set())))
+_OVER_CONTAINERS: tuple[type, ...] = tuple(type(iter(each())) for each in (list, tuple, set))
 
 
 def sources(items: Iterable[Any]) -> Iterator[Any]:
@@ -27,6 +28,18 @@ def sources(items: Iterable[Any]) -> Iterator[Any]:
 def is_sized(items: Iterable[Any]) -> bool:
     """Sized sources are taken to settle their order by the first item, and to remember no draws."""
     return all(
-        isinstance(source, itertools.count) or operator.length_hint(source, -1) >= 0
+        isinstance(source, itertools.count)
+        or (operator.length_hint(source, -1) >= 0 and not _loads_a_stream(source))
         for source in sources(items)
     )
+
+
+def is_collection(source: object) -> bool:
+    """Whether its items exist already, so that looking at them changes nothing."""
+    return type(source) in (list, tuple) or type(source).__name__ in ("ndarray", "Tensor")
+
+
+def _loads_a_stream(source: object) -> bool:
+    """A torch `IterableDataset` may shuffle through a buffer, even if it knows its length."""
+    stream = getattr(sys.modules.get("torch.utils.data"), "IterableDataset", ())
+    return isinstance(source, stream) or isinstance(getattr(source, "dataset", None), stream)

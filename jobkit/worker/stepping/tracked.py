@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar, cast
 from jobkit.worker import context
 from jobkit.worker.output import say
 from jobkit.worker.stepping import randomness
-from jobkit.worker.stepping.cautions import Cautions, refuse_aliases
+from jobkit.worker.stepping.cautions import Cautions
 from jobkit.worker.stepping.exits import ForStatement
 from jobkit.worker.stepping.identity import identify
 from jobkit.worker.stepping.in_place import has_state_dict
@@ -31,11 +31,9 @@ class TrackedLoop(Generic[T]):
     def __init__(self, steps: Steps[T], saver: Saver, cautions: Cautions) -> None:
         self._steps = steps
         self._saver = saver
-        self._state = LoopState(steps.state, steps.items)
-        if self._state.iterators:
-            refuse_aliases(self._state.iterators, steps)
+        self._state = LoopState(steps)
         self._cautions = cautions
-        self._witness = Witness[T]()
+        self._witness = Witness[T](self._state.unsaved_collections)
         self._level = saver.enter(steps, identify(steps.state, saver.call))
         self._mark = self._level.mark
         self._pace = Pace(saver, self._level)
@@ -110,7 +108,7 @@ class TrackedLoop(Generic[T]):
                 f"{mark.loop} had done {mark.step} steps, but now has "
                 f"{'more' if found > mark.step else found} items"
             )
-        if self._witness.digest != mark.items_digest and not (shared or is_work_list):
+        if self._witness.digest(mark.step) != mark.items_digest and not (shared or is_work_list):
             raise CheckpointMismatchError(
                 f"the first {mark.step} items of {mark.loop} are not the ones that it had done. "
                 "If they come from a set or a folder, sort them"
@@ -159,5 +157,5 @@ class TrackedLoop(Generic[T]):
                 + traceback.format_exc().rstrip()
             )
             return False
-        mark.step, mark.items_digest, mark.inner = step, self._witness.digest, []
+        mark.step, mark.items_digest, mark.inner = step, self._witness.digest(step), []
         return True
