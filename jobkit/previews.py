@@ -1,7 +1,8 @@
 """Short stand-ins for values, kept as JSON so that looking at a job never unpickles."""
 
 import reprlib
-from typing import Any
+
+from jobkit.light import Any
 
 _LENGTH = 120
 _ENTRIES = 24

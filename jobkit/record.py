@@ -124,7 +124,7 @@ class Record(NamedTuple):
 
     def _evidence(self, report: Report) -> str:
         submission = self.ledger.submission
-        own = [self.log_ranges(max(0, report.rank), stream)[-1:] for stream in ("err", "out")]
+        own = [self.log_ranges(report.telling_rank, stream)[-1:] for stream in ("err", "out")]
         if report.traceback:
             return "".join([report.traceback, *(f"Log: {log.path}" for log in own[0])])
         if report.cause == Cause.DEPENDENCY or not os.path.isdir(submission.path):

@@ -1,30 +1,18 @@
-"""Functions and classes that are pickled by value: what loading one does to this process.
-
-cloudpickle maps every copy of a class to one class object, and overwrites that object at each
-load. Here only a job does so, and only with a copy from nearer the class's definition than its
-own: so a call resets the class, while a result or a checkpoint never does.
-"""
+"""Functions and classes that are pickled by value: what loading one does to this process."""
 
 import functools
 import sys
-import weakref
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, NamedTuple
+
+from jobkit.light import Any
 
 _Setter = Callable[[Any, Any], object]
-
-
-class _Copy(NamedTuple):
-    hops: int  # how many pickles lie between the class statement and this process
-    born_with: frozenset[str] = frozenset()
 
 
 in_job = False
 in_main: dict[str, Any] = {}
 """What this job has loaded from the submitter's `__main__`, by name."""
-
-_copies: weakref.WeakKeyDictionary[type, _Copy] = weakref.WeakKeyDictionary()
 
 
 def adapt(obj: Any, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -34,8 +22,9 @@ def adapt(obj: Any, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
     make, arguments, state, _, _, setter = reduced
     if isinstance(obj, FunctionType):
         return make, arguments, (setter, state), None, None, fill_function
-    hops = _copies.setdefault(obj, _Copy(0)).hops
-    return make, arguments, (setter, state, hops + 1), None, None, fill_class
+    from jobkit.pickler.classes import hops_to_here
+
+    return make, arguments, (setter, state, hops_to_here(obj) + 1), None, None, fill_class
 
 
 def reduce_cached(function: Any) -> Any:
@@ -59,15 +48,9 @@ def fill_function(function: FunctionType, filling: tuple[_Setter, Any]) -> None:
 
 
 def fill_class(cls: type, filling: tuple[_Setter, Any, int]) -> None:
-    setter, state, hops = filling
-    copy = _copies.get(cls)
-    if copy is None or (in_job and hops <= copy.hops):
-        born_with = copy.born_with if copy else frozenset(vars(cls))
-        attributes, _ = state
-        for added in vars(cls).keys() - born_with - attributes.keys():
-            delattr(cls, added)
-        setter(cls, state)
-        _copies[cls] = _Copy(hops, born_with)
+    from jobkit.pickler.classes import take_copy  # which a job with no such class does without
+
+    take_copy(cls, *filling, in_job=in_job)
     _publish(cls)
 
 

@@ -10,13 +10,12 @@ The others need not wait for that: they may decide first that it is absent from 
 
 import contextlib
 import itertools
-import json
 import os
 from collections.abc import Callable
 from typing import Any
 
+from jobkit.light import encode_json
 from jobkit.store import files
-from jobkit.store.records import encode_json
 
 STANDING = "standing"
 _DECISION = "decision"
@@ -75,4 +74,4 @@ class BallotBox:
         return self._seats[rank, topic]
 
     def _read(self, name: str) -> Any:
-        return json.loads(files.once_visible(lambda: files.read(f"{self._folder}/{name}")))
+        return files.once_visible(lambda: files.read_json(f"{self._folder}/{name}"))

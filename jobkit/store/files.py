@@ -2,12 +2,11 @@
 
 import contextlib
 import errno
-import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, TypeVar
 
+from jobkit.light import Any, BinaryIO, TypeVar, decode_json
 from jobkit.store.records import DamagedRecordError
 
 T = TypeVar("T")
@@ -68,7 +67,7 @@ def read(path: str) -> bytes:
 
 def read_json(path: str) -> Any:
     try:
-        return json.loads(read(path))
+        return decode_json(read(path))
     except ValueError:
         raise DamagedRecordError(f"{path} is damaged") from None
 

@@ -1,10 +1,9 @@
 """What a key knows a submission's calls by, and what code they ran."""
 
-import json
 import zlib
 
+from jobkit.light import encode_json
 from jobkit.store import files
-from jobkit.store.records import encode_json
 from jobkit.store.submission import Submission
 
 
@@ -32,5 +31,4 @@ def note_imports(submission: Submission, paths: list[str]) -> None:
 
 def read_imports(submission: Submission) -> set[str]:
     names = files.names(submission.file("imports"))
-    notes = (files.read(submission.file("imports", name)) for name in names)
-    return {path for note in notes for path in json.loads(note)}
+    return {path for name in names for path in files.read_json(submission.file("imports", name))}

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 
-_PLACEHOLDER = re.compile("%[jtAa]")
+PLACEHOLDERS = ("%j", "%t", "%A", "%a")
 _BYTES_PER_LINE = 200
 _BLOCK = 64 * 1024
 
 
 def split_folder(folder: str) -> tuple[str, str]:
     """The longest part of `folder` without a placeholder, and the rest."""
-    match = _PLACEHOLDER.search(folder)
-    if not match:
+    starts = [folder.index(name) for name in PLACEHOLDERS if name in folder]
+    if not starts:
         return folder, ""
-    cut = folder.rindex(os.sep, 0, match.start())
+    cut = folder.rindex(os.sep, 0, min(starts))
     return folder[:cut] or os.sep, folder[cut + 1 :]
 
 
@@ -25,14 +24,9 @@ def placeholders(job_id: str, rank: int) -> dict[str, str]:
 
 
 def log_folder(root: str, pattern: str, job_id: str, rank: int) -> str:
-    values = placeholders(job_id, rank)
-    below = _PLACEHOLDER.sub(lambda match: values[match[0]], pattern)
-    return os.path.join(root, below) if below else root
-
-
-def pattern_tokens(pattern: str) -> list[str]:
-    """A pattern's literal text, alternating with its placeholders."""
-    return re.split(f"({_PLACEHOLDER.pattern})", pattern)
+    for name, value in placeholders(job_id, rank).items():
+        pattern = pattern.replace(name, value)
+    return os.path.join(root, pattern) if pattern else root
 
 
 def log_name(job_id: str, rank: int, stream: str) -> str:

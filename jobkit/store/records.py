@@ -1,14 +1,13 @@
 """The plain values that the folder keeps. None of them needs pickle to be read."""
 
 import enum
-import json
 import struct
-from typing import Any, NamedTuple
+
+from jobkit.light import Any, NamedTuple, decode_json, encode_json
 
 FORMAT = 1
 NO_RANK = -1  # in a report that is about no rank in particular
 
-encode_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _LENGTH = struct.Struct("<I")
 
 
@@ -69,13 +68,18 @@ class Report(NamedTuple):
     counted: bool = False  # the attempt uses up one of the call's timeouts or retries
     allocation: str = ""  # whose log explains it, for a call that had none of its own
 
+    @property
+    def telling_rank(self) -> int:
+        """The rank to look into: the one that is blamed, or else the first."""
+        return 0 if self.rank == NO_RANK else self.rank
+
     def entry(self, payload: bytes = b"") -> bytes:
         """The report followed by its value or exception."""
         return join(encode_json(self).encode(), payload)
 
     @classmethod
     def from_entry(cls, entry: bytes) -> "Report":
-        return cls.from_fields(json.loads(split(entry)[0]))
+        return cls.from_fields(decode_json(split(entry)[0]))
 
     @classmethod
     def from_fields(cls, fields: list[Any]) -> "Report":

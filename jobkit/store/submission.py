@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import re
 from collections.abc import Iterable
-from typing import Any
 
+from jobkit.light import Any, encode_json
 from jobkit.store import bell, calls, files, logs, ranges
 from jobkit.store.records import (
     FORMAT,
@@ -16,7 +15,6 @@ from jobkit.store.records import (
     Manifest,
     NewerFormatError,
     Part,
-    encode_json,
 )
 
 STORE = ".jobkit"
@@ -104,8 +102,8 @@ class Submission:
             script = files.read(self.script(Part(OWN, start, start)))
         except FileNotFoundError:
             return None
-        ticket = re.search(rb"^jobkit_part=(\S+)$", script, re.MULTILINE)
-        return Part.from_ticket(ticket[1].decode()) if ticket else None
+        ticket = script.partition(b"\njobkit_part=")[2].partition(b"\n")[0]
+        return Part.from_ticket(ticket.decode()) if ticket else None
 
     def previews(self, indices: range) -> list[tuple[str, dict[str, Any]]]:
         """Each call's function name, and its arguments by name."""

@@ -22,7 +22,7 @@ def replay(record: Record, rank: int | None, *, step: bool) -> Any:
     """Of a group, this runs the bundle that is named, or else the one that failed."""
     submission, call, job_id = record.ledger.submission, record.call, record.job_id
     if rank is None:
-        rank = max(0, record.ledger.outcome(call).rank) if record.ledger.causes[call] else 0
+        rank = record.ledger.outcome(call).telling_rank if record.ledger.causes[call] else 0
     upstream.forget()
     bundle = rank if submission.manifest.is_group else 0
     function, args, kwargs = StoredCalls(submission).load(call, bundle)

@@ -6,7 +6,8 @@ import mmap
 import os
 import time
 from collections.abc import Callable
-from typing import NoReturn
+
+from jobkit.light import NoReturn
 
 # Bytes of shared memory, so that a check costs nanoseconds and no signal handler can hide one.
 STOP = 0  # set by the supervisor: save at the next safe point

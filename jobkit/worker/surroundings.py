@@ -2,7 +2,8 @@
 
 import os
 import sys
-from typing import TextIO
+
+from jobkit.light import TextIO
 
 # Copying `os.environ` itself would cost as much as the whole of a short call.
 _variables: dict[bytes, bytes] = vars(os.environ)["_data"]
