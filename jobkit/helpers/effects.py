@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from jobkit.calls import definitions
 from jobkit.calls.digest import Digester
+from jobkit.helpers.settings import Settings
 from jobkit.helpers.torch_distributed import TORCH_VARIABLES
 from jobkit.helpers.variables import assign
 from jobkit.ownership import is_users_module
@@ -37,6 +38,7 @@ class Baseline:
     """The process before a call."""
 
     def __init__(self) -> None:
+        self.packages = dict.fromkeys(filter(str.isidentifier, list(sys.modules)))
         self.modules = _users_modules()
         self.digests = {
             variable: _comparable(value) for variable, value in _variables(self.modules)
@@ -47,11 +49,18 @@ class Baseline:
 
 
 class Effects:
-    """The changes since a baseline to the user's modules and to the process's own settings."""
+    """The changes since a baseline to the user's modules, and to the settings of the process."""
 
-    def __init__(self, before: Baseline) -> None:
+    def __init__(self, before: Baseline, settings: Settings) -> None:
         now = Baseline()
+        self._settings = settings
         self._imported = [name for name in now.modules if name not in before.modules]
+        # Importing an installed one may register things, as with the environments of a simulator.
+        self._packages = [
+            name
+            for name in now.packages
+            if name not in before.packages and name[0] != "_" and _can_be_found(name, sys.path)
+        ]
         self._values = {
             variable: value
             for variable, value in _variables(now.modules)
@@ -82,7 +91,7 @@ class Effects:
         if self._search_path:
             sys.path[:] = self._search_path
         assign(self._environment)
-        for module in self._imported:
+        for module in (*self._packages, *self._imported):
             importlib.import_module(module)
         for variable, value in self._values.items():
             owner = _owner_of(variable)
@@ -92,6 +101,7 @@ class Effects:
         for variable in self._deleted:
             if variable.name in vars(owner := _owner_of(variable)):
                 delattr(owner, variable.name)
+        self._settings.repeat()
         randomness.restore(self._generators)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from inspect import isroutine
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -16,8 +17,9 @@ _UNCHANGING = (str, bytes, tuple, frozenset, CodeType, ModuleType)
 
 
 class Shared:
-    def __init__(self, objects: list[Any]) -> None:
+    def __init__(self, objects: list[Any], code: list[Any]) -> None:
         self._objects = objects
+        self.code = code  # all the functions and classes that the call holds
 
     def digest(self) -> object:
         return digest([_contents(each) for each in self._objects])
@@ -28,7 +30,8 @@ def shared_with_later(calls: Sequence[object]) -> list[Shared]:
     shared = []
     for call in reversed(calls):
         reached = _reached_by(call)
-        shared.append(Shared([reached[key] for key in reached.keys() & later.keys()]))
+        code = [each for each in reached.values() if isinstance(each, type) or isroutine(each)]
+        shared.append(Shared([reached[key] for key in reached.keys() & later.keys()], code))
         later |= reached
     return shared[::-1]
 

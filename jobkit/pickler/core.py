@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -40,3 +41,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return definitions.reduce_cached(obj)
         reduced = super().reducer_override(obj)
         return reduced if reduced is NotImplemented else definitions.adapt(obj, reduced)
+
+
+def dumps(value: object) -> bytes:
+    Pickler(file := io.BytesIO(), protocol=5).dump(value)
+    return file.getvalue()

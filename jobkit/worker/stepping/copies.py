@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from jobkit.pickler import Pickler
+from jobkit.pickler.core import dumps
 from jobkit.worker.stepping import pickling
 from jobkit.worker.stepping.frames import frame_of, variables_of
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
@@ -83,9 +83,4 @@ def _names(action: str, instructions: list[dis.Instruction]) -> list[str]:
 
 def _settled(value: object) -> bytes:
     """Round trips settle what is shared and what is filled in by default, which a pickle shows."""
-    return _dumps(pickle.loads(_dumps(pickle.loads(_dumps(value)))))
-
-
-def _dumps(value: object) -> bytes:
-    Pickler(file := io.BytesIO(), protocol=5).dump(value)
-    return file.getvalue()
+    return dumps(pickle.loads(dumps(pickle.loads(dumps(value)))))
