@@ -151,7 +151,11 @@ class JobEnvironment:
         if current is None:
             raise RuntimeError("requeue() works only in the process that runs the job's function")
         current.flags[context.STOP] = 1
-        if not current.uses_steps:
+        if current.uses_steps:
+            from jobkit.worker.stepping import session
+
+            session.of(current).requeue()
+        else:
             interrupts.save_and_stop(current)
 
     @property

@@ -191,3 +191,30 @@ def test_a_hundred_stops_at_random_moments(local, tmp_path):
     pace.hurry()
     assert job.result() == train()
     assert len(job.attempts) == 101
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_requeue_after_the_last_loop_ends_the_attempt_and_keeps_the_loop(local, ranks):
+    def function():
+        job, state = jobkit.JobEnvironment(), {"attempts": []}
+        for _ in jobkit.steps(2, state):
+            state["attempts"].append(job.attempt)
+        if not job.attempt:
+            job.requeue()
+            print("went on")
+        return state["attempts"], job.attempt
+
+    job = local.options(tasks_per_node=ranks).submit(function)
+    assert job.results(60) == [([0, 0], 1)] * ranks
+    assert "went on" not in job.stdout()
+
+
+def test_a_requeue_is_not_lost_by_returning_from_the_loop(local):
+    def function():
+        job = jobkit.JobEnvironment()
+        for _ in jobkit.steps(2, {}):
+            if not job.attempt:
+                return job.requeue()
+        return "finished"
+
+    assert local.submit(function).result(60) == "finished"

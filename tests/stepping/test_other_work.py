@@ -193,3 +193,16 @@ def test_only_a_retry_that_brings_code_may_change_the_arguments(tmp_path):
     job = job.retry()
     assert "another value of batch" in str(job.exception(60))
     assert job.retry(fn=function).result(60) == [64, 64, 32]
+
+
+@pytest.mark.slow
+def test_a_job_may_requeue_itself_for_each_piece_of_work(executor, tmp_path):
+    def function():
+        seed = todo(tmp_path)[0]
+        train(tmp_path, lambda: seed)
+        if todo(tmp_path):
+            jobkit.JobEnvironment().requeue()
+
+    job = executor.submit(function)
+    job.result(120)
+    assert totals(tmp_path) == [10, 20, 30]

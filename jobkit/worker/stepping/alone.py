@@ -55,6 +55,10 @@ class Alone(Saver):
             say(f"saved at {describe(position)}")
         return stops
 
+    def stop_between_loops(self) -> None:
+        self._commit()
+        self.call.stop()
+
     def _commit(self) -> bool:
         started, part = time.monotonic(), self.trail.part()
         try:

@@ -37,6 +37,10 @@ class Saver(abc.ABC):
     def reach(self, position: Position, move_mark: Callable[[], bool], wanted: bool) -> bool:
         """Move the loop's mark here if it is `wanted` or a save is due. True means stop now."""
 
+    @abc.abstractmethod
+    def stop_between_loops(self) -> None:
+        """Save where the finished loops have left their marks, and raise the stop."""
+
     def agree(self, position: Position, proposal: bool) -> bool:
         """One answer for all ranks to a question that each asks at this position."""
         return proposal

@@ -21,6 +21,7 @@ T = TypeVar("T")
 class Session:
     def __init__(self, saver: Saver) -> None:
         self.saver = saver
+        self.owes_a_stop = False
         self._thread = threading.current_thread()
         self._cautions = Cautions(saver.trail)
 
@@ -39,6 +40,12 @@ class Session:
             yield from TrackedLoop(steps, self.saver, self._cautions).run()
         else:
             yield from self._without_saving(steps)
+
+    def requeue(self) -> None:
+        """A loop stops at its next boundary. Outside all loops there may never be one."""
+        self.owes_a_stop, trail = True, self.saver.trail
+        if trail.innermost is trail.top and threading.current_thread() is self._thread:
+            self.saver.stop_between_loops()
 
     def _without_saving(self, steps: Steps[T]) -> Iterator[T]:
         saver, flags = self.saver, self.saver.call.flags
@@ -70,7 +77,9 @@ def finish(call: context.CallContext) -> None:
     """The function has returned: peers stop waiting for this rank, and no mark may be left over."""
     global _session
     if _session and _session.saver.call is call:
-        saver, _session = _session.saver, None
+        saver, owes_a_stop, _session = _session.saver, _session.owes_a_stop, None
         saver.finish()
+        if owes_a_stop and not call.flags[context.SAVED]:
+            call.flags[context.SAVED] = call.flags[context.LEAVES_ALONE] = 1
         if not call.flags[context.SAVED]:
             saver.trail.top.check_all_met()

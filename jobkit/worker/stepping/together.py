@@ -36,6 +36,7 @@ from jobkit.worker.stepping.trail import Level, Position, describe, in_step
 
 _STOP_POLL_S = 0.02
 _QUIET_HOLD_S = 2.0
+_WAIT_BETWEEN_LOOPS_S = 10.0
 
 _Ballot = dict[str, Any] | None  # none from an absent rank
 
@@ -97,6 +98,12 @@ class Together(Saver):
             if this and this.is_leaving:
                 self._changed.wait_for(lambda: self._round is not this)
             return bool(self.call.flags[SAVED])
+
+    def stop_between_loops(self) -> None:
+        # The others may need this rank in a collective first. Then it goes on, and stops later.
+        with self._changed:
+            if self._changed.wait_for(lambda: self.call.flags[SAVED], _WAIT_BETWEEN_LOOPS_S):
+                self.call.stop()
 
     def agree(self, position: Position, proposal: bool) -> bool:
         try:
