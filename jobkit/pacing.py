@@ -43,6 +43,11 @@ class Schedule:
         return self._asked_at is not None and time.monotonic() - self._asked_at < self._limits[0]
 
     @property
+    def is_resting(self) -> bool:
+        """Whether another query now would take more than its share of the time."""
+        return time.monotonic() < self._earliest
+
+    @property
     def wants_thorough(self) -> bool:
         """Accounting can call a job live for ever, such as an element cancelled while pending."""
         return self._queries % _THOROUGH_EVERY == 1

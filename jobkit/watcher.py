@@ -149,10 +149,15 @@ class Watcher:
         self.ask(trackers)
 
     def ask(self, trackers: Iterable[Followed], *, politely: bool = False) -> None:
-        """Query their schedulers, or only those that were not asked a moment ago."""
-        for backend in {t.backend for t in trackers if not t.ledger.is_complete}:
-            if not (politely and self._schedule(backend).was_just_asked):
-                self._ask(backend, thorough=True)
+        """Query their schedulers. `politely` spares those that were asked not long ago."""
+        live = [tracker for tracker in trackers if not tracker.ledger.is_complete]
+        for backend in {t.backend for t in live if not (politely and self._can_wait(t))}:
+            self._ask(backend, thorough=True)
+
+    def _can_wait(self, tracker: Followed) -> bool:
+        # A query is about every live job, so a loop over many new ones must not keep making them.
+        schedule = self._schedule(tracker.backend)
+        return schedule.was_just_asked or (schedule.is_resting and tracker.is_fresh)
 
     def wait(self, is_over: Callable[[], object], timeout: float | None) -> bool:
         """Block until `is_over`, and say whether that came in time.

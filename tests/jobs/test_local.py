@@ -9,6 +9,7 @@ import pytest
 
 import jobkit
 from jobkit.local import machine
+from jobkit.local.backend import Local
 from jobkit.store.submission import Submission
 from tests import work
 from tests.waiting import wait_until
@@ -36,6 +37,24 @@ def test_a_query_in_the_middle_of_a_cancel(local, tmp_path, mocker):
 
     mocker.patch.object(Submission, "cancel", ask_and_mark)
     assert waiting.cancel()
+
+
+@pytest.mark.slow
+def test_new_jobs_states_do_not_repeat_a_costly_query(local, tmp_path, mocker):
+    poll = Local.poll
+
+    def as_for_thousands(*arguments, **options):
+        until = time.thread_time() + 0.25
+        while time.thread_time() < until:
+            pass
+        return poll(*arguments, **options)
+
+    blocker = local.options(cpus_per_task=CPUS).submit(work.Gate(tmp_path))
+    costly = mocker.patch.object(Local, "poll", side_effect=as_for_thousands, autospec=True)
+    blocker.watcher.update()
+    costly.reset_mock()
+    assert [local.submit(int).state for _ in range(5)] == ["PENDING"] * 5
+    assert costly.call_count < 2
 
 
 def test_a_request_for_more_cpus_than_exist_runs_alone(local, tmp_path):
