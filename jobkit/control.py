@@ -13,7 +13,10 @@ from jobkit.watcher import Followed, watcher
 
 
 def cancel(calls: Mapping[Followed, Iterable[int]], *, check: bool = True) -> None:
-    """However many submissions the calls are of, each scheduler is told once."""
+    """However many submissions the calls are of, each scheduler is told once.
+
+    The calls are iterated only after their folders have been read.
+    """
     watcher.look(calls)
     # An old id may belong to another job by now, which the scheduler's answer will show.
     watcher.ask(tracker for tracker in calls if not tracker.is_known)

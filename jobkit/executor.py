@@ -238,11 +238,12 @@ class Executor(futures.Executor):
         self._is_shut_down = True
         paths = itertools.compress(self._submitted, overlapped(os.path.isdir, self._submitted))
         trackers = watcher.follow_all(map(Submission.at, paths))
-        watcher.look(trackers)
         if cancel_futures:
             control.cancel(
                 {t: itertools.filterfalse(t.ledger.is_running, t.ledger.live()) for t in trackers}
             )
+        else:
+            watcher.look(trackers)
         for tracker in trackers if wait else ():
             control.run_on_demand(tracker, tracker.ledger.live())
             watcher.wait(lambda: tracker.ledger.is_complete, None)  # noqa: B023 - called right here
