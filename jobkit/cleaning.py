@@ -13,6 +13,7 @@ from jobkit.errors import SchedulerError
 from jobkit.folder import Folder, sweeps_in
 from jobkit.store import remains
 from jobkit.store.catalogue import Catalogue
+from jobkit.store.garbage import collection_paused
 from jobkit.store.overlap import overlapped
 from jobkit.store.remains import Remains, Tree
 from jobkit.store.submission import Submission
@@ -112,6 +113,7 @@ class _Stored:
         return Doomed(self.sweep.name, self.sweep, self._generations, own)
 
 
+@collection_paused()
 def plan(
     folder: Folder,
     histories: Collection[str] | None,

@@ -10,6 +10,7 @@ from jobkit.handles import handle
 from jobkit.job import Job
 from jobkit.store import logs, sweeps
 from jobkit.store.catalogue import Catalogue
+from jobkit.store.garbage import collection_paused
 from jobkit.store.sweeps import History
 from jobkit.sweep import Sweep
 from jobkit.watcher import Followed, watcher
@@ -51,7 +52,8 @@ class Folder(Mapping[str, Any]):
 
     def sweeps(self) -> list[Sweep[Any]]:
         """Every sweep, the oldest first. A lone job is a sweep of one."""
-        return sweeps_in(Catalogue(self.root))
+        with collection_paused():
+            return sweeps_in(Catalogue(self.root))
 
     def sweep(self, name: str | int) -> Sweep[Any]:
         """The sweep with this key, or the one that this job or array belongs to."""

@@ -15,6 +15,7 @@ from jobkit import control, summaries
 from jobkit.handles import handle
 from jobkit.job import Job, WaitTimeoutError
 from jobkit.record import Record
+from jobkit.store.garbage import collection_paused
 from jobkit.store.records import Cause
 from jobkit.store.submission import Submission
 from jobkit.store.sweeps import Generation, History
@@ -240,7 +241,8 @@ class Sweep(Sequence[Job[R]]):
     def table(self) -> list[dict[str, Any]]:
         """A row for each call, ready for `pandas.DataFrame`. Nothing is unpickled."""
         self.counts()
-        return [summaries.row(line) for run in self._runs for line in summaries.lines(*run)]
+        with collection_paused():
+            return [summaries.row(line) for run in self._runs for line in summaries.lines(*run)]
 
 
 def cancel_all(sweeps: Iterable[Sweep[Any]], *, check: bool = True) -> None:

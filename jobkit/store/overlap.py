@@ -1,9 +1,10 @@
 """Many small file operations, on a file system where each may wait for a server."""
 
-import gc
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
+
+from jobkit.store.garbage import collection_paused
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -39,11 +40,5 @@ def _in_threads(action: Callable[[T], R], items: Sequence[T]) -> list[R]:
     from concurrent.futures import ThreadPoolExecutor
 
     # A finalizer that ran in one of these threads could wait for a lock that the caller holds.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        with ThreadPoolExecutor(_THREADS, _THREAD_NAME) as pool:
-            return list(pool.map(action, items))
-    finally:
-        if was_collecting:
-            gc.enable()
+    with collection_paused(), ThreadPoolExecutor(_THREADS, _THREAD_NAME) as pool:
+        return list(pool.map(action, items))

@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from jobkit.store.garbage import collection_paused
 from jobkit.store.overlap import overlapped
 from jobkit.summaries import CallLine
 from jobkit.ui import columns, overviews
@@ -16,6 +17,7 @@ from jobkit.ui.words import moment, one_line, tally
 from jobkit.units import format_size
 
 
+@collection_paused()
 def run(arguments: Namespace) -> tuple[list[SweepLine] | list[CallLine], Status]:
     sweeps = current(arguments.folder, [arguments.name] if arguments.name else [])
     ask_scheduler(sweeps)
