@@ -67,6 +67,8 @@ class Standing(NamedTuple):
     is_requeued: bool = False
     seconds_left: float = math.inf
     is_known: bool = True
+    memory: float = 0  # in MB on each node, where the scheduler says
+    minutes: float = 0  # the time limit, likewise
 
     @property
     def is_over(self) -> bool:

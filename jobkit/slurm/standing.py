@@ -10,7 +10,7 @@ import time
 from jobkit.backend import ENDED, Standing
 from jobkit.slurm import commands
 from jobkit.store.records import Cause
-from jobkit.units import parse_minutes
+from jobkit.units import MIB, parse_minutes, parse_size
 
 # A state that a later Slurm adds must not pass for a cancel.
 _ENDING = {"COMPLETING", "STAGE_OUT", *ENDED}
@@ -20,6 +20,13 @@ def parse_standing(text: str, restarts: int) -> Standing:
     # Free text may look like fields. The name comes before these, and the rest after them.
     text = text.partition(" UserId=")[2]
     fields: dict[str, str] = dict(reversed(re.findall(r"(\w+)=(\S*)", text)))
+    return _state(fields, restarts)._replace(
+        memory=parse_size(fields.get("MinMemoryNode", 0)) / MIB,
+        minutes=_minutes(fields["TimeLimit"], math.inf),
+    )
+
+
+def _state(fields: dict[str, str], restarts: int) -> Standing:
     was_preempted = fields.get("PreemptTime", "None") != "None"
     if int(fields["Restarts"]) > restarts:
         return Standing(Cause.PREEMPTED if was_preempted else Cause.REQUEUED, True, True)

@@ -65,6 +65,21 @@ def decide(
     return Decision(Action.END, report)
 
 
+def decide_ungrown(report: Report, earlier: list[Report], level: int) -> Decision:
+    """For an attempt that ran out of what it had been due more of, and so proves nothing."""
+    allocation = report.attempt.partition(".")[0]
+    message = f"ran in job {allocation}, which lacked the call's growth number {level}"
+    if any(other.message == message for other in earlier):
+        return without_more(report, f"job {allocation} was not enlarged")
+    return Decision(Action.GROW, report._replace(cause=Cause.REQUEUED, message=message))
+
+
+def without_more(report: Report, why: str) -> Decision:
+    short_of = "memory" if report.cause == Cause.OUT_OF_MEMORY else "time"
+    message = f"ran out of {short_of}, and could not get more: {why}"
+    return Decision(Action.END, report._replace(message=message))
+
+
 def grown_by(part: Part, attempts: list[Report]) -> Part:
     """A part with the doublings that follow from these attempts at its call."""
     return part._replace(

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+import shutil
 import time
 
 import pytest
@@ -153,18 +154,22 @@ def test_a_call_that_runs_out_of_time_grows(executor):
     assert [attempt.cause for attempt in job.attempts] == ["timeout", "completed"]
 
 
+def _limit_jobs_and_memory(own_slurm, jobs):
+    polling = "JobAcctGatherParams=OverMemoryKill", "JobAcctGatherFrequency=task=1"
+    _set_limit(own_slurm("AccountingStorageEnforce=limits", *polling), "QOS", jobs)
+
+
+def _hog(_):
+    held = b"x" * (220 << 20)
+    time.sleep(4)
+    return os.environ["SLURM_MEM_PER_NODE"], len(held) >> 20
+
+
 @pytest.mark.parametrize("packing", [{}, {"workers": 1}], ids=["array", "packed"])
 def test_memory_grows_even_when_the_queue_is_full(own_slurm, folder, packing):
-    polling = "JobAcctGatherParams=OverMemoryKill", "JobAcctGatherFrequency=task=1"
-    _set_limit(own_slurm("AccountingStorageEnforce=limits", *polling), "QOS", 1)
-
-    def hog(_):
-        held = b"x" * (220 << 20)
-        time.sleep(4)
-        return os.environ["SLURM_MEM_PER_NODE"], len(held) >> 20
-
+    _limit_jobs_and_memory(own_slurm, 1)
     executor = jobkit.SlurmExecutor(folder).options(mem="200M", max_mem_gb=1, **packing)
-    assert executor.map_array(hog, range(2)).results() == [("400", 220)] * 2
+    assert executor.map_array(_hog, range(2)).results() == [("400", 220)] * 2
 
 
 _OUT_OF_TIME_AT_ONCE = """
@@ -201,3 +206,23 @@ def test_growth_that_slurm_refuses_says_why(own_slurm, user):
     owner = dataclasses.replace(user, environment=own_slurm(*lines, accounting=False).environment)
     said = owner.run_python(_OUT_OF_TIME_AT_ONCE.format({"partition": "short"}))
     assert re.search("ran out of time, and could not get more: .*time limit is invalid", said)
+
+
+def test_a_call_gets_its_larger_memory_whichever_worker_takes_it_up(own_slurm, folder):
+    _limit_jobs_and_memory(own_slurm, 2)
+
+    def call(is_hog):
+        if not is_hog:  # its worker comes free just as the other has gone to grow
+            return bool(wait_until(lambda: list(folder.rglob("closed.*"))))
+        return _hog(None)
+
+    executor = jobkit.SlurmExecutor(folder).options(mem="200M", max_mem_gb="400M", workers=2)
+    assert executor.map_array(call, [True, False]).results() == [("400", 220), True]
+
+
+def test_growth_in_place_that_never_takes_effect_ends(own_slurm, folder, fake_command):
+    _limit_jobs_and_memory(own_slurm, 1)
+    fake_command("scontrol", f'[[ $1 == update ]] || exec {shutil.which("scontrol")} "$@"')
+    executor = jobkit.SlurmExecutor(folder).options(mem="200M", max_mem_gb=1, workers=1)
+    error = executor.map_array(_hog, [0])[0].exception()
+    assert isinstance(error, jobkit.JobOutOfMemoryError) and "was not enlarged" in str(error)

@@ -18,7 +18,7 @@ from jobkit.worker.policy import Action
 from jobkit.worker.stops import DECLINED, TERMINATED
 
 _WARNING_SLACK_S = 65  # Slurm may warn a minute early
-_SHORT_OF = {Cause.OUT_OF_MEMORY: "memory", Cause.TIMEOUT: "time"}
+_SHORT_OF = {Cause.OUT_OF_MEMORY: "mem", Cause.TIMEOUT: "time"}
 
 
 class Allocation:
@@ -100,20 +100,37 @@ class Allocation:
         earlier = events.earlier(call, report.attempt)
         part = assignment.part._replace(kind=LATER, start=call, stop=call + 1, size=1, job="")
         # Not the script's doublings, since an allocation may also grow in place.
-        parameters = policy.grown_by(part, earlier).grown(assignment.submission.manifest.parameters)
-        had_full_time = is_first or assignment.had_full_time(report)
-        action, report = policy.decide(report, earlier, parameters, had_full_time=had_full_time)
+        due = policy.grown_by(part, earlier)
+        parameters = due.grown(assignment.submission.manifest.parameters)
+        if due.level and _SHORT_OF.get(report.cause) in self._lacks(due):
+            action, decided = policy.decide_ungrown(report, earlier, due.level)
+        else:
+            in_full = is_first or assignment.had_full_time(report)
+            action, decided = policy.decide(report, earlier, parameters, had_full_time=in_full)
         if action is not Action.END:
-            events.stop(call, report)
+            events.stop(call, decided)
         if action is Action.GROW:
             try:
-                action = self._grow(policy.grown_by(part, [*earlier, report]), report.cause)
+                action = self._grow(policy.grown_by(part, [*earlier, decided]), report.cause)
             except (FailedSubmissionError, SchedulerError) as error:
-                message = f"ran out of {_SHORT_OF[report.cause]}, and could not get more: {error}"
-                action, report = Action.END, report._replace(message=message)
+                action, decided = policy.without_more(report, str(error))
         if action is Action.END:
-            events.end(call, report.cause, report.entry(payload))
+            events.end(call, decided.cause, decided.entry(payload))
         return action
+
+    def _lacks(self, due: Part) -> dict[str, int]:
+        """The "mem" and "time" that a call has grown to, and this allocation has not.
+
+        A worker that goes to grow in place hands its calls back, and any other may take them up.
+        """
+        asked = self.assignment.parameters
+        needed = due.grown(self.assignment.submission.manifest.parameters)
+        granted = {"mem": self.standing.memory, "time": self.standing.minutes}
+        return {
+            name: math.ceil(needed[name])
+            for name in granted
+            if needed.get(name, 0) > max(asked.get(name, 0), granted[name])
+        }
 
     def _grow(self, larger: Part, cause: Cause) -> Action:
         submission = self.assignment.submission
@@ -121,9 +138,8 @@ class Allocation:
             part = self.backend.start(submission, larger, [])
         except QueueFullError:
             # This job keeps its place in the queue, and its owner may enlarge it while it waits.
-            name = "mem" if cause == Cause.OUT_OF_MEMORY else "time"
-            amount = math.ceil(larger.grown(submission.manifest.parameters)[name])
-            self.wanted[name] = max(amount, self.wanted.get(name, 0))
+            for name, amount in self._lacks(larger).items():
+                self.wanted[name] = max(amount, self.wanted.get(name, 0))
             return Action.RESUME
         self.assignment.events.claim_part(part)
         say(f"{cause.label}: the call runs again, with more, as job {part.job}")
