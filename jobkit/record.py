@@ -13,8 +13,9 @@ from jobkit.errors import UncompletedJobError, UnreadableResultError
 from jobkit.previews import describe_call
 from jobkit.store import logs
 from jobkit.store.ledger import Ledger
-from jobkit.store.records import Cause, Report
+from jobkit.store.records import LATER, Cause, Part, Report
 from jobkit.worker.loading import load, split_ranks
+from jobkit.worker.policy import grown_by
 from jobkit.worker.status import UNSETTLED
 
 # How a supervisor asks to be settled, which says nothing about the call.
@@ -110,7 +111,7 @@ class Record(NamedTuple):
         manifest, report = self.ledger.submission.manifest, self.ledger.outcome(self.call)
         lines = [
             failures.headline(self.subject, report, manifest),
-            failures.advice(report, manifest.parameters),
+            failures.advice(report, self._last_parameters()),
             self._evidence(report),
         ]
         return "\n".join(filter(None, lines))
@@ -121,6 +122,12 @@ class Record(NamedTuple):
             with contextlib.suppress(Exception):  # the text still says it all
                 original = load(self.ledger.submission, self.ledger.payload(self.call))
         return failures.build_error(report.cause, self.explanation(), original)
+
+    def _last_parameters(self) -> dict[str, Any]:
+        """With the memory that the call had grown to by its last attempt."""
+        parameters = self.ledger.submission.manifest.parameters
+        earlier = self.ledger.attempts(self.call)[:-1] if "max_mem" in parameters else []
+        return grown_by(Part(LATER, self.call, self.call + 1), earlier).grown(parameters)
 
     def _evidence(self, report: Report) -> str:
         submission = self.ledger.submission

@@ -139,6 +139,7 @@ def test_a_call_that_runs_out_of_memory_grows_alone(own_slurm, folder, run_scrip
     sweep = jobkit.open(folder)["k"]
     assert [sweep[index].result() for index in (0, 1, 3)] == ["200", "400", "200"]
     assert isinstance(sweep[2].exception(), jobkit.JobOutOfMemoryError)
+    assert "500.0 MB asked" in str(sweep[2].exception())
     assert [attempt.cause for attempt in sweep[2].attempts] == ["out of memory"] * 3
 
 
