@@ -15,7 +15,8 @@ from jobkit.store.ledger import Ledger
 from jobkit.store.records import Cause, Part
 from jobkit.store.submission import Submission
 from jobkit.worker import context, upstream
-from jobkit.worker.execution import CALL_VARIABLE, Execution
+from jobkit.worker.context import CALL_VARIABLE
+from jobkit.worker.execution import Execution
 from jobkit.worker.lease import Lease
 from jobkit.worker.runner import JOB_VARIABLE, announce
 

@@ -12,7 +12,7 @@ from typing import Any
 from jobkit.helpers.variables import environment_variables
 from jobkit.record import Record
 from jobkit.worker import upstream
-from jobkit.worker.execution import CALL_VARIABLE
+from jobkit.worker.context import CALL_VARIABLE
 from jobkit.worker.lease import Lease
 from jobkit.worker.loading import StoredCalls
 from jobkit.worker.runner import JOB_VARIABLE, announce

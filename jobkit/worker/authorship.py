@@ -6,6 +6,7 @@ Of a command only the time is known, and an editor may have saved in that time t
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
@@ -13,6 +14,7 @@ import time
 
 from jobkit.store import rewrites
 from jobkit.worker import unfrozen
+from jobkit.worker.context import CALL_VARIABLE
 from jobkit.worker.hooks import when_imported
 
 TYPE_CHECKING = False
@@ -21,8 +23,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 _KERNEL_TICK_S = 0.01
-
-_commands: list[tuple[float, float]] = []  # from when until when each ran
 
 
 def watch(on_write: Callable[[str], None]) -> None:
@@ -55,7 +55,7 @@ def is_claimed(source: str) -> bool:
 
 
 def refuse_if_in_doubt(source: str) -> None:
-    if _commands and _changed_during_a_command(source):
+    if _changed_during_a_command(source):
         # Not an ImportError, which code that has a fallback would swallow.
         raise RuntimeError(
             f"{source} changed while this job ran a command, so it may be the command's output or "
@@ -65,21 +65,22 @@ def refuse_if_in_doubt(source: str) -> None:
 
 
 def _changed_during_a_command(source: str) -> bool:
-    try:
-        changed_at = os.stat(source).st_ctime
-        moment = time.monotonic() - (_servers_time(os.path.dirname(source)) - changed_at)
-    except OSError:  # it is gone, or lies where the job cannot write
+    if not (unfrozen.stamp and os.path.exists(source)):
         return False
+    changed_at = os.stat(source).st_ctime
     slack = _KERNEL_TICK_S if changed_at % 1 else 1  # Lustre keeps whole seconds
-    return any(began - slack <= moment <= ended + slack for began, ended in _commands)
+    spans = rewrites.commands(os.path.dirname(unfrozen.stamp), _call())
+    return any(began - slack <= changed_at <= ended + slack for began, ended in spans)
 
 
-def _servers_time(folder: str) -> float:
-    """The clock that stamps files there, which need not agree with this host's."""
-    with open(f"{folder}/.jobkit-{os.urandom(6).hex()}", "x") as probe:
-        now = os.fstat(probe.fileno()).st_ctime
-    os.unlink(probe.name)
-    return now
+def _note_command(began: float) -> None:
+    if unfrozen.stamp:
+        with contextlib.suppress(OSError):  # a full disk is no reason to fail the command
+            rewrites.note_command(os.path.dirname(unfrozen.stamp), _call(), began)
+
+
+def _call() -> str:
+    return os.environ.get(CALL_VARIABLE, "0")
 
 
 def _time_system() -> None:
@@ -88,7 +89,7 @@ def _time_system() -> None:
     def system(command: Any) -> int:
         began = time.monotonic()
         status = untimed(command)
-        _commands.append((began, time.monotonic()))
+        _note_command(began)
         return status
 
     system.__module__, system.__qualname__ = "os", "system"  # so that it pickles by that name
@@ -107,7 +108,7 @@ def _time_popen(popen: Any) -> None:
     def set_status(self: Any, status: int | None) -> None:
         vars(self)["returncode"] = status
         if status is not None and (began := vars(self).pop("_jobkit_began", None)):
-            _commands.append((began, time.monotonic()))
+            _note_command(began)
 
     popen.__init__ = begin
     # `wait`, `poll` and asyncio all end by setting it.

@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 from jobkit.light import NoReturn
 
+CALL_VARIABLE = "JOBKIT_CALL"  # its place in its submission
+
 # Bytes of shared memory, so that a check costs nanoseconds and no signal handler can hide one.
 STOP = 0  # set by the supervisor: save at the next safe point
 RESUMABLE = 1  # set by the call: it has a way to save, so a stop waits for it

@@ -11,7 +11,7 @@ from jobkit.paths import JobPaths
 from jobkit.slurm import hostlist
 from jobkit.store.submission import Submission
 from jobkit.worker import context, interrupts, job_clock
-from jobkit.worker.execution import CALL_VARIABLE
+from jobkit.worker.context import CALL_VARIABLE
 from jobkit.worker.lease import Lease
 from jobkit.worker.runner import JOB_VARIABLE
 
@@ -150,12 +150,12 @@ class JobEnvironment:
         current = context.current()
         if current is None:
             raise RuntimeError("requeue() works only in the process that runs the job's function")
-        current.flags[context.STOP] = 1
         if current.uses_steps:
             from jobkit.worker.stepping import session
 
             session.of(current).requeue()
         else:
+            current.flags[context.STOP] = 1
             interrupts.save_and_stop(current)
 
     @property

@@ -21,7 +21,6 @@ from jobkit.worker.lease import Lease, Outcome
 from jobkit.worker.loading import Call, StoredCalls
 from jobkit.worker.surroundings import Surroundings
 
-CALL_VARIABLE = "JOBKIT_CALL"
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _OWN_CODE = os.path.dirname(__file__)
 
@@ -84,7 +83,7 @@ class Execution:
         return Outcome(index, cause, report.entry(payload))
 
     def _attempt(self, lease: Lease, index: int) -> tuple[tuple[Cause, Any, str, str], bytes]:
-        os.environ[CALL_VARIABLE] = str(index)
+        os.environ[context.CALL_VARIABLE] = str(index)
         # The bundles of a group run different functions, so each saves as if it were alone.
         bundle = lease.rank if self._is_group else None
         rank, ranks = (0, 1) if self._is_group else (lease.rank, lease.ranks)

@@ -255,7 +255,10 @@ def test_a_module_that_a_command_rewrote_is_not_imported_as_frozen(project, run)
     command = "COMMAND = 'echo VALUE = 2 > kernel.py'"
     with pytest.raises(AssertionError, match=r"kernel.py changed while.*snapshot=False"):
         project.run(INSTALL_STAMPED, RUNNING, command, run, "import kernel")
-    assert [path.name for path in project.root.iterdir()] == ["kernel.py"]
+    with pytest.raises(AssertionError, match="changed while"):  # another rank, or attempt
+        project.run(INSTALL_STAMPED, "import kernel")
+    other_call = project.run(INSTALL_STAMPED, "import kernel; print(kernel.VALUE)", JOBKIT_CALL="1")
+    assert other_call == "1"
 
 
 def test_commands_do_not_thaw_an_edit_or_an_equal_module(project):

@@ -1,22 +1,15 @@
 """A restart that has taken up other work never gets the checkpoint of the work before."""
 
 import argparse
-import datetime
-import os
-import socket
-import tempfile
-import threading
-import time
+import re
 import uuid
-from pathlib import Path
 
 import pytest
 
 import jobkit
 from jobkit.worker.stepping.loop import steps
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
-from tests.stepping.attempts import STOPPED, Call, die, rank, tick
-from tests.waiting import wait_until
+from tests.stepping.attempts import STOPPED, Call, die, tick
 
 SEED = None
 
@@ -72,62 +65,12 @@ def test_a_global_tells_runs_apart(tmp_path, sweep):
     assert (totals(tmp_path), call.ticks) == ([10, 20, 30], 33)
 
 
-@pytest.mark.parametrize("sweep", [by_global, by_class])
-def test_a_run_that_a_global_chose_does_not_take_the_mark_of_the_last(tmp_path, sweep):
+@pytest.mark.parametrize("sweep", [by_global, by_class, by_file])
+def test_a_run_does_not_take_the_mark_of_the_only_one_before(tmp_path, sweep):
     call = Call(tmp_path, lambda: sweep(tmp_path))
     assert call.attempt(11, die) is STOPPED
-    with pytest.raises(CheckpointMismatchError, match=r"another value of .*\.(SEED|seed)"):
-        call.attempt()
-
-
-def test_a_run_that_a_file_chose_does_not_take_the_mark_of_the_last(tmp_path):
-    call = Call(tmp_path, lambda: by_file(tmp_path))
-    assert call.attempt(11, die) is STOPPED
     call.attempt()
     assert totals(tmp_path) == [10, 20, 30]
-
-
-def test_each_attempt_may_take_the_next_piece_of_work(tmp_path, capfd):
-    def function():
-        seed = todo(tmp_path)[0]
-        train(tmp_path, lambda: seed)
-
-    call = Call(tmp_path, function)
-    assert [call.attempt(11, die), call.attempt(11, die)] == [STOPPED, STOPPED]
-    call.attempt()
-    assert totals(tmp_path) == [10, 20, 30]
-    assert "runs again, since seed has changed" in capfd.readouterr().err
-
-
-def test_ranks_that_take_the_next_piece_of_work_are_refused(tmp_path):
-    def function(seed):
-        for _ in steps(2, {}):
-            pass
-        (tmp_path / f"{rank()}.left").touch()
-        wait_until(lambda: len(list(tmp_path.glob("*.left"))) == 2)
-        tick()
-        if seed == 1:
-            threading.Event().wait()  # until the ranks have saved, and are ended
-
-    call = Call(tmp_path, lambda: function(call.attempts), ranks=2)
-    assert call.attempt(at_tick=1) is STOPPED
-    with pytest.raises(CheckpointMismatchError, match="another value of seed"):
-        call.attempt()
-
-
-@pytest.mark.parametrize(
-    "describe",
-    [int, "resnet{}".format, lambda n: {"lr": n / 10}, lambda n: argparse.Namespace(fold=n)],
-)
-def test_other_arguments_in_the_middle_of_a_loop_are_refused(tmp_path, describe):
-    def fit(work):
-        for _ in steps(10, {}):
-            tick()
-
-    call = Call(tmp_path, lambda: fit(describe(call.attempts)))
-    assert call.attempt(at_tick=5) is STOPPED
-    with pytest.raises(CheckpointMismatchError, match="another value of work"):
-        call.attempt()
 
 
 def test_a_list_of_work_that_has_shrunk_is_refused(tmp_path):
@@ -135,74 +78,101 @@ def test_a_list_of_work_that_has_shrunk_is_refused(tmp_path):
         seeds = todo(tmp_path)
         for turn in range(len(seeds)):
             seed = seeds[turn]
-            for _ in steps(10, {}):
+            for _ in steps(10, {"total": seed}):
                 tick()
             (tmp_path / f"{seed}.done").touch()
 
     call = Call(tmp_path, function)
     assert call.attempt(at_tick=15) is STOPPED
-    with pytest.raises(CheckpointMismatchError, match="another value of seed"):
+    with pytest.raises(CheckpointMismatchError, match="the seed of a later run"):
         call.attempt()
 
 
-@pytest.mark.parametrize(("at_tick", "strike", "ticks"), [(5, None, 11), (11, die, 12)])
-def test_the_circumstances_of_an_attempt_are_not_other_work(tmp_path, at_tick, strike, ticks):
-    def fit(*found, **named):
-        for _ in steps(10, {}):
+def test_what_differs_between_attempts_at_the_same_work_costs_no_step(tmp_path, capfd):
+    def epoch(state, options, logged):
+        for _ in steps(3, state):
             tick()
+            state["total"] += len(options.folder)
+            logged += 1
         tick()
+        return logged
 
     def function():
-        with tempfile.TemporaryDirectory() as folder, socket.socket() as server:
-            server.bind(("127.0.0.1", 0))
-            attempt, now = call.attempts, datetime.datetime.now()
-            fit(
-                *(folder, str(uuid.uuid4()), str(now), Path(f"runs/{now:%Y%m%d-%H%M%S}")),
-                *(time.time(), int(time.time()) + attempt, time.process_time(), attempt > 1),
-                port=server.getsockname()[1],
-                pid=os.getpid(),
-                attempt=attempt,
-                out_dir=f"runs/exp{attempt}",
-                options={"num_workers": attempt, "device": f"cuda:{attempt}"},
-                _mine=attempt,
-            )
+        options = argparse.Namespace(folder=f"runs/{call.attempts % 10}", huge=10**400)
+        state, logged = {"total": 0}, 0
+        for _ in range(4):
+            logged = epoch(state, options, logged)
+        return state["total"]
 
     call = Call(tmp_path, function)
-    assert call.attempt(at_tick, strike) is STOPPED
-    call.attempt()
-    assert call.ticks == ticks
+    assert [call.attempt(6), call.attempt()] == [STOPPED, 72]
+    assert call.ticks == 17  # only the tick after the first epoch's loop comes twice
+    assert re.search("saved run of .* although .* differs", capfd.readouterr().err)
 
 
 @pytest.mark.slow
-def test_only_a_retry_that_brings_code_may_change_the_arguments(tmp_path):
-    def fit(batch):
-        state = {"batches": []}
-        for step in steps(3, state, every_s=0):
-            if step == 2 and batch > 32:
-                raise MemoryError
-            state["batches"].append(batch)
-        return state["batches"]
-
+def test_a_job_may_requeue_itself_after_each_piece_of_work(executor, tmp_path):
     def function():
-        return fit(int((tmp_path / "batch").read_text()))
+        run_id = uuid.uuid4().hex
+        for seed in todo(tmp_path):
+            print(run_id)
+            train(tmp_path, lambda seed=seed: seed)
+            if todo(tmp_path):
+                jobkit.JobEnvironment().requeue()
 
-    (tmp_path / "batch").write_text("64")
-    job = jobkit.LocalExecutor(tmp_path / "logs").submit(function)
-    assert isinstance(job.exception(60), MemoryError)
-    (tmp_path / "batch").write_text("32")
-    job = job.retry()
-    assert "another value of batch" in str(job.exception(60))
-    assert job.retry(fn=function).result(60) == [64, 64, 32]
-
-
-@pytest.mark.slow
-def test_a_job_may_requeue_itself_for_each_piece_of_work(executor, tmp_path):
-    def function():
-        seed = todo(tmp_path)[0]
-        train(tmp_path, lambda: seed)
-        if todo(tmp_path):
-            jobkit.JobEnvironment().requeue()
-
-    job = executor.submit(function)
-    job.result(120)
+    executor.submit(function).result(120)
     assert totals(tmp_path) == [10, 20, 30]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_job_that_requeues_itself_for_other_work_is_refused(local, ranks):
+    def work(shard):
+        for _ in steps(2, state := {"read": []}):
+            state["read"].append(shard)
+        return state["read"]
+
+    def function():
+        job = jobkit.JobEnvironment()
+        read = work(f"shard_{job.attempt:05}.tar")
+        if not job.attempt:
+            job.requeue()
+        return read
+
+    job = local.options(tasks_per_node=ranks).submit(function)
+    assert "now shard differs" in str(job.exception(60))
+
+
+@pytest.mark.slow
+def test_a_retry_that_brings_code_continues_with_other_values(local, tmp_path):
+    def function():
+        rate, state = (tmp_path / "rate").read_text(), {"rates": []}
+        for _ in steps(1, state):
+            state["rates"].append(rate)
+        if rate == "high":
+            (tmp_path / "rate").write_text("low")
+            jobkit.JobEnvironment().requeue()
+        return state["rates"]
+
+    (tmp_path / "rate").write_text("high")
+    job = local.submit(function)
+    assert "now rate differs" in str(job.exception(60))
+    job = job.retry()
+    assert "now rate differs" in str(job.exception(60))
+    assert job.retry(fn=function).result(60) == ["high"]
+
+
+@pytest.mark.slow
+def test_a_job_may_requeue_itself_between_epochs_whatever_differs(local):
+    def function():
+        folder, state = uuid.uuid4().hex, {"steps": 0}
+        for epoch in range(3):
+            for _ in steps(2, state):
+                state["steps"] += 1
+                print(folder)
+            if epoch == jobkit.JobEnvironment().attempt:
+                jobkit.JobEnvironment().requeue()
+        return state["steps"]
+
+    job = local.submit(function)
+    assert (job.result(60), len(job.stdout().split()), len(job.attempts)) == (6, 6, 4)

@@ -93,8 +93,11 @@ def test_finished_runs_may_be_skipped(tmp_path, sweep, strike):
 def test_a_run_without_a_mark_does_not_take_that_of_a_skipped_one(tmp_path, sweep):
     call = Call(tmp_path, lambda: sweep(tmp_path))
     assert call.attempt(11, die) is STOPPED
-    with pytest.raises(CheckpointMismatchError, match=r"another turn|another value of seed"):
-        call.attempt()
+    if sweep in (with_map, with_while):
+        with pytest.raises(CheckpointMismatchError, match="another value of seed"):
+            call.attempt()
+    else:
+        assert (call.attempt(), call.ticks) == ([10, 1010, 2010], 33)
 
 
 def test_runs_that_nothing_tells_apart_are_not_matched_by_their_order(tmp_path):
@@ -133,8 +136,7 @@ def test_a_run_from_deeper_in_the_stack_does_not_take_the_mark_of_a_skipped_one(
 
     call = Call(tmp_path, function)
     assert call.attempt(11, die) is STOPPED
-    with pytest.raises(CheckpointMismatchError, match="another line"):
-        call.attempt()
+    assert call.attempt() == 1010
 
 
 def test_values_that_change_with_the_attempt_raise_no_alarm(tmp_path):
@@ -213,13 +215,13 @@ def test_items_in_another_order_are_refused(tmp_path, wrap):
         visit(["c/x", "b/x", "a/x"]).attempt()
 
 
-@dataclasses.dataclass
-class Task:
-    name: str
-
-
 @pytest.mark.parametrize(
-    "make", [lambda name: {"name": name}, Task, lambda name: (np.full(3, ord(name)), None)]
+    "make",
+    [
+        lambda name: dict.fromkeys(range(30)) | {"name": name},
+        lambda name: SimpleNamespace(name=name),
+        lambda name: (np.full(3, ord(name)), None),
+    ],
 )
 @pytest.mark.parametrize("wrap", [list, enumerate])
 def test_records_and_arrays_in_another_order_are_refused(tmp_path, make, wrap):
@@ -231,6 +233,15 @@ def test_records_and_arrays_in_another_order_are_refused(tmp_path, make, wrap):
     with pytest.raises(CheckpointMismatchError, match="sort them"):
         visit("cbad").attempt()
     assert len(visit("abdc").attempt()) == 2
+
+
+def test_records_may_hold_what_differs_between_attempts(tmp_path):
+    def function():
+        runs = [{"rate": rate, "folder": os.urandom(4).hex()} for rate in range(4)]
+        return [tick() or run["rate"] for run in steps(runs, {})]
+
+    call = Call(tmp_path, function)
+    assert [call.attempt(at_tick=2), call.attempt()] == [STOPPED, [2, 3]]
 
 
 def test_a_step_may_change_items_further_on(tmp_path):
@@ -247,11 +258,11 @@ def test_a_step_may_change_items_further_on(tmp_path):
 
 @pytest.mark.parametrize("make", [io.StringIO, lambda: np.ma.zeros(1)])
 def test_a_variable_does_not_go_on_with_what_could_not_be_refilled(tmp_path, make):
-    def function(_changes):
+    def function(changes):
         held = make()
         for _ in steps(4, {"held": held}):
             tick()
-            if _changes:
+            if changes:
                 held.write("x") if isinstance(held, io.StringIO) else held.__iadd__(1)
 
     reading = Call(tmp_path / "reading", lambda: function(False))

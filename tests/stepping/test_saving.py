@@ -187,9 +187,9 @@ def test_another_loop_does_not_take_the_checkpoint(tmp_path, changed, message):
 
 @pytest.mark.parametrize("around", [lambda: [0], lambda: steps(2, {})])
 def test_a_saved_loop_must_be_met_again(tmp_path, around):
-    def function(_loops):  # a name that is not compared
+    def function(loops):
         for _ in around():
-            for _ in range(_loops):
+            for _ in range(loops):
                 count()
 
     assert Call(tmp_path, lambda: function(2)).attempt(at_tick=14) is STOPPED

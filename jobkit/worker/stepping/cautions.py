@@ -12,10 +12,11 @@ from jobkit.worker.output import say
 from jobkit.worker.stepping.contents import walk
 from jobkit.worker.stepping.in_place import has_state_dict
 from jobkit.worker.stepping.loop import Steps
-from jobkit.worker.stepping.reach import objects_in
+from jobkit.worker.stepping.reach import ROOM, objects_in
 from jobkit.worker.stepping.trail import Level, Position, Trail
 
 _ROOM_IN_INNER_LOOPS = 32  # these may begin thousands of times a second
+_SEARCHED = (-1, -1)  # a position in no loop
 
 
 class Cautions:
@@ -59,9 +60,9 @@ class Cautions:
             )
 
     def _is_carried_unsaved(self, value: object, outer: Level) -> bool:
-        if any(value is saved for _, saved in objects_in(outer.state, 0)):
-            return False
         with contextlib.suppress(TypeError):  # it cannot be a weak key
             first = self._first_met.setdefault(value, outer.position)
-            return first[:-1] == outer.path and first != outer.position
+            if first[:-1] == outer.path and first != outer.position:
+                self._first_met[value] = _SEARCHED  # once, since the outer state may be huge
+                return not any(value is each for _, each in objects_in(outer.state, ROOM))
         return False

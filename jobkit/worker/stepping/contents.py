@@ -5,11 +5,13 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import itertools
 import numbers
 import operator
 import os
 import pickle
 import re
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import PurePath
@@ -48,6 +50,19 @@ def walk(state: Mapping[Any, Any], room: float) -> Iterator[tuple[str, Any]]:
                 room -= len(value)
                 seen.add(id(value))
                 queue.append((name, value))
+
+
+def parts_of(value: Any, room: int) -> Iterator[tuple[str, Any]]:
+    """The value, then what it holds as a container or in its attributes, by path."""
+    yield "", value
+    if isinstance(value, SCALARS) or type(value).__module__.startswith("jobkit."):
+        return
+    if type(value).__name__ == "DictConfig":  # Hydra's, whose entries are wrapped
+        value = sys.modules["omegaconf"].OmegaConf.to_container(value)
+    elif type(value).__dictoffset__ and not (callable(value) or isinstance(value, dict)):
+        value = vars(value)
+    for path, part in itertools.islice(walk({0: value}, room), 2 * room):
+        yield path.removeprefix("state[0]"), part
 
 
 def _entries(container: Any) -> Iterator[tuple[Any, Any]]:

@@ -6,7 +6,6 @@ import dis
 import io
 import os
 import pickle
-import re
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
@@ -15,6 +14,7 @@ from jobkit.pickler.core import dumps
 from jobkit.worker.stepping import pickling
 from jobkit.worker.stepping.frames import frame_of, variables_of
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
+from jobkit.worker.stepping.sites import variables_in
 
 _PICKLING_HOOKS = ("__reduce__", "__reduce_ex__", "__getstate__")
 
@@ -50,9 +50,9 @@ def find_aliased(objects: dict[str, Any], caller: CodeType) -> dict[str, Any]:
         return {}
     later = [each for each in dis.get_instructions(caller) if each.offset > frame.f_lasti]
     entries = {id(value): entry for entry, value in objects.items()}
-    variables, assigned = frame.f_globals | variables_of(frame), _names("STORE", later)
+    variables, assigned = frame.f_globals | variables_of(frame), variables_in(later, "STORE")
     aliased = {}
-    for name in [*_names("LOAD", later), *caller.co_cellvars]:
+    for name in [*sorted(variables_in(later, "LOAD")), *caller.co_cellvars]:
         if not (entry := entries.get(id(value := variables.get(name)))):
             continue
         if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
@@ -72,13 +72,6 @@ def refuse_if_changed(fresh: dict[str, Any], saved: dict[str, Any]) -> None:
                 f"{entry} has changed and comes back only as a copy, but the loop reads it "
                 f"through a variable. Write {entry} in place of that"
             )
-
-
-def _names(action: str, instructions: list[dis.Instruction]) -> list[str]:
-    pattern = re.compile(f"{action}_(FAST|DEREF|GLOBAL)")
-    found = [each.argval for each in instructions if pattern.search(each.opname)]
-    # From Python 3.13 on, one instruction may name two variables.
-    return [name for names in found for name in (names if type(names) is tuple else [names])]
 
 
 def _settled(value: object) -> bytes:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import inspect
+import numbers
 import sys
 from collections.abc import Iterator
-from types import CodeType, FrameType
+from pathlib import PurePath
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
+from jobkit.ownership import is_users_module
 from jobkit.worker.context import CallContext
 
 _OWN_REFERENCES = 3  # the frame's, a variable's and that of `getrefcount`
@@ -22,9 +27,9 @@ def frame_of(code: CodeType) -> FrameType | None:
 
 
 def frames_of(call: CallContext) -> Iterator[tuple[FrameType, dict[str, Any]]]:
-    """From the loop outwards, up to the frame that runs the call, which holds its context."""
+    """From the user's code out to the frame that runs the call, which holds its context."""
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__package__") == __package__:
+    while frame and frame.f_globals.get("__name__", "").startswith("jobkit.worker."):
         frame = frame.f_back
     while frame:
         variables = variables_of(frame)
@@ -42,3 +47,31 @@ def variables_of(frame: FrameType) -> dict[str, Any]:
     if is_copy and sys.getrefcount(view) <= _OWN_REFERENCES:
         view.clear()
     return variables
+
+
+def globals_of(frames: list[FrameType]) -> dict[str, dict[str, Any]]:
+    """The settings in the user's modules and classes that these frames run or name, by home."""
+    homes: dict[str, Any] = {}
+    for frame in frames:
+        if not is_users_module(own := frame.f_globals.get("__name__", "")):
+            continue
+        homes[own] = frame.f_globals
+        for named in map(frame.f_globals.get, frame.f_code.co_names):
+            if isinstance(named, ModuleType) and is_users_module(named.__name__):
+                homes[named.__name__] = vars(named)
+            elif isinstance(named, FunctionType) and is_users_module(named.__module__):
+                homes[named.__globals__.get("__name__", "")] = named.__globals__
+            elif isinstance(named, type) and is_users_module(named.__module__):
+                homes[named.__qualname__] = vars(named)
+    return {home: dict(filter(_is_setting, scope.items())) for home, scope in homes.items()}
+
+
+def _is_setting(variable: tuple[str, Any]) -> bool:
+    kind: type = type(variable[1])
+    return _holds_settings(kind) and not variable[0].startswith("__")
+
+
+@functools.lru_cache(maxsize=1024)
+def _holds_settings(kind: type) -> bool:
+    is_config = dataclasses.is_dataclass(kind) or kind.__name__.endswith(("Namespace", "Config"))
+    return is_config or issubclass(kind, str | numbers.Number | PurePath | dict)

@@ -4,11 +4,10 @@ A restart may skip some of them, so their order says nothing. Each has *traits*,
 
 - Its *place* is the call that each frame is making, and the variables of the `for` statements
   around it. That is enough, unless something else repeats it, such as a `while`.
-- Then its *values* must match too: the frames' variables, globals and what `state` holds. Text that
-  was fixed before the `while`, such as a fresh run id, is known by the *label* of its variable.
-- Its *choices* are those of its variables, globals and *arguments* that look as if they name its
-  work. They show when a restart has come to the same place with other work in hand.
-- *Hints* only break a tie, since a run may lack a seed: the random state and the models' weights.
+- Then its *values* must match too: the frames' variables, and what `state` holds. Text that was
+  fixed before the `while`, such as a fresh run id, is known by the *label* of its variable instead.
+- *Globals* and *hints* only break a tie, since a global may be a mere counter, and a run may lack a
+  seed. The hints are the random state and the models' weights.
 """
 
 from __future__ import annotations
@@ -19,14 +18,13 @@ import pickle
 import time
 from collections.abc import Mapping
 from pathlib import PurePath
-from types import FrameType
 from typing import Any, NamedTuple
 from zlib import crc32
 
 from jobkit.worker.context import CallContext
-from jobkit.worker.stepping import choices, randomness
-from jobkit.worker.stepping.contents import fingerprint, number_for, walk
-from jobkit.worker.stepping.frames import frames_of
+from jobkit.worker.stepping import randomness
+from jobkit.worker.stepping.contents import fingerprint, number_for, parts_of, walk
+from jobkit.worker.stepping.frames import frames_of, globals_of
 from jobkit.worker.stepping.in_place import parameters_of
 from jobkit.worker.stepping.sites import site_at
 
@@ -34,7 +32,7 @@ Traits = dict[str, int]
 Labels = dict[str | PurePath, str]
 
 # A trait's name begins with its kind.
-PLACE, VALUE, LABEL, CHOICE, ARGUMENT, HINT = "@", "=", "&", "?", "(", "~"
+PLACE, VALUE, LABEL, GLOBAL, HINT = "@", "=", "&", "$", "~"
 WHOLE_PLACE = "place"
 _ROOM = 64
 
@@ -42,12 +40,14 @@ _ROOM = 64
 class Identity(NamedTuple):
     traits: Traits
     may_share_place: bool
+    unread: tuple[str, ...]  # the values of variables that nothing reads until the loop is over
 
 
 def identify(state: Mapping[Any, Any], call: CallContext) -> Identity:
     places: Traits = {}
     values: Traits = {}
     labels: Labels = {}
+    unread: list[str] = []
     is_repeated = False
     frames = list(frames_of(call))[::-1]
     for depth, (frame, variables) in enumerate(frames):
@@ -66,26 +66,12 @@ def identify(state: Mapping[Any, Any], call: CallContext) -> Identity:
         values |= _traits_in(_named(variables, assigned), VALUE + where, call)
         others = _named(variables, site.given - assigned)
         values |= _traits_in(others, VALUE + where, call, labels)
+        unread += [VALUE + where + name for name in site.given - site.read]
     values |= _traits_in({"state": state}, VALUE, call, labels)
-    chosen = _choices(dict(frames), state, call)
+    for home, variables in globals_of([frame for frame, _ in frames]).items():
+        values |= _traits_in(variables, f"{GLOBAL}{home}.", call)
     whole = {WHOLE_PLACE: crc32(repr(places).encode())}
-    return Identity(whole | places | values | chosen | _hints(state), is_repeated)
-
-
-def _choices(
-    frames: dict[FrameType, dict[str, Any]], state: Mapping[Any, Any], call: CallContext
-) -> Traits:
-    # After an edit, other choices are what the user meant, so they are filed under other names.
-    edition = f"{crc32(call.edition.encode()):x}"
-    users = choices.users_frames(list(frames))
-    traits = choices.among({"state": state}, f"{CHOICE}{edition}: ")
-    for name, number in choices.in_globals(users, f"{edition}: ").items():
-        traits[CHOICE + name] = traits[VALUE + name] = number
-    for depth, frame in enumerate(users):
-        site = site_at(frame.f_code, frame.f_lasti)
-        for kind, names in (CHOICE, site.given), (ARGUMENT, site.arguments):
-            traits |= choices.among(_named(frames[frame], names), f"{kind}{edition} {depth}: ")
-    return traits
+    return Identity(whole | places | values | _hints(state), is_repeated, tuple(unread))
 
 
 def _labels(variables: dict[str, Any]) -> Labels:
@@ -101,10 +87,8 @@ def _traits_in(
 ) -> Traits:
     traits = {}
     for variable, value in variables.items():
-        is_record = type(value).__dictoffset__ and not (callable(value) or isinstance(value, dict))
-        inside = itertools.islice(walk({0: vars(value) if is_record else value}, _ROOM), 2 * _ROOM)
-        for path, each in [("", value), *inside]:
-            name = prefix + variable + path.removeprefix("state[0]")
+        for path, each in parts_of(value, _ROOM):
+            name = prefix + variable + path
             number = None if _is_of_this_attempt(name, each, call) else number_for(each)
             if number is not None:
                 traits[name] = number
@@ -123,8 +107,10 @@ def _hints(state: Mapping[Any, Any]) -> Traits:
 
 
 def _is_of_this_attempt(name: str, value: object, call: CallContext) -> bool:
-    """Whether it is a reading of a clock, or this process's id."""
+    """Whether it is a reading of a clock, this process's id, or the attempt's number."""
     if type(value) is float and value % 1:
         age = time.monotonic() - call.began
         return any(0 <= clock() - value <= age + 1 for clock in (time.time, time.monotonic))
-    return "pid" in name and type(value) is int and value == os.getpid()
+    if type(value) is not int:
+        return False
+    return name.endswith("attempt") or ("pid" in name and value == os.getpid())

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from jobkit.store.checkpoints import Mark
 from jobkit.worker.stepping.identity import (
-    ARGUMENT,
-    CHOICE,
+    GLOBAL,
     HINT,
     LABEL,
     PLACE,
@@ -35,7 +34,7 @@ def recognise(loop: str, identity: Identity, marks: list[Mark], first: int) -> i
             f"{loop} was saved for another turn of a `for` around it, or from another line"
         )
     if visits(identity, marks) <= 1 and not identity.may_share_place:
-        _refuse_other_work(traits, marks[found], marks[found + 1 :])
+        _refuse_work_of_a_later_run(identity, marks[found], marks[found + 1 :])
         return found
     fitting = [index for index in (found, *in_place) if not conflict(VALUE, traits, marks[index])]
     if not fitting:
@@ -43,11 +42,13 @@ def recognise(loop: str, identity: Identity, marks: list[Mark], first: int) -> i
             f"{loop} was saved with another value of {conflict(VALUE, traits, marks[found])}, "
             f"so perhaps for another run. {_ADVICE}"
         )
-    hints = {trait for trait in traits.items() if trait[0].startswith(HINT)}
+    hints = {trait for trait in traits.items() if trait[0].startswith((HINT, GLOBAL))}
     matches = [len(hints & marks[index].traits.items()) for index in fitting]
     if matches.count(max(matches)) > 1:
         raise CheckpointMismatchError(f"nothing tells the saved runs of {loop} apart. {_ADVICE}")
-    return fitting[matches.index(max(matches))]
+    found = fitting[matches.index(max(matches))]
+    _refuse_work_of_a_later_run(identity, marks[found], marks[found + 1 :])
+    return found
 
 
 def visits(identity: Identity, marks: list[Mark]) -> int:
@@ -59,26 +60,37 @@ def conflict(kind: str, traits: Traits, mark: Mark) -> str:
     return next((_variable_of(name) for name in _differences(kind, traits, mark)), "")
 
 
-def other_work(loop: str, variable: str) -> CheckpointMismatchError:
-    return CheckpointMismatchError(
-        f"{loop} was saved with another value of {variable}, so perhaps for other work. Choose "
-        "the work in a `for` statement, as in `for seed in seeds`. If it is the same work, begin "
-        "that name with an underscore, and continue with retry(fn=...)"
+def is_new_turn(loop: str, identity: Identity, marks: list[Mark]) -> bool:
+    """Whether the function has skipped all these runs, and come to another turn of a `for`."""
+    return any(mark.loop == loop for mark in marks) and all(
+        conflict(PLACE, identity.traits, mark) for mark in marks if mark.loop == loop
     )
 
 
-def _refuse_other_work(traits: Traits, mark: Mark, later: list[Mark]) -> None:
-    if all(each.finished for each in (mark, *later)):
-        return  # it can run again, with no progress lost
-    if variable := conflict(ARGUMENT, traits, mark):
-        raise other_work(mark.loop, variable)
-    # As in `seed = todo[turn]`, once the list has lost what is done.
-    for name in _differences(CHOICE, traits, mark):
-        if any(each.traits.get(name) == traits[name] for each in later):
-            raise other_work(mark.loop, _variable_of(name))
+def changed_input(identity: Identity, mark: Mark) -> str:
+    """A variable or global that differs, and that may have reached the loop."""
+    return next(map(_variable_of, _changed_inputs(identity, mark)), "")
 
 
-def _differences(kind: str, traits: Traits, mark: Mark) -> list[str]:
+def _changed_inputs(identity: Identity, mark: Mark) -> list[str]:
+    changes = _differences((VALUE, GLOBAL), identity.traits, mark)
+    return [name for name in changes if name.partition("[")[0] not in identity.unread]
+
+
+def _refuse_work_of_a_later_run(identity: Identity, mark: Mark, later: list[Mark]) -> None:
+    """As in `seed = todo[turn]`, once the list has lost what is done."""
+    for name in _changed_inputs(identity, mark):
+        now = identity.traits[name]
+        values = [run.traits[name] for run in later if run.loop == mark.loop and name in run.traits]
+        # What chooses the work is new for each run, and is no mere flag.
+        if now in values and len(set(values)) == len(values) and now not in (False, True):
+            raise CheckpointMismatchError(
+                f"{mark.loop} now has the {_variable_of(name)} of a later run. Go through all the "
+                "work with `for`, as in `for seed in seeds`, and skip what is done"
+            )
+
+
+def _differences(kind: str | tuple[str, ...], traits: Traits, mark: Mark) -> list[str]:
     return [
         name
         for name, value in mark.traits.items()

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from jobkit.worker.stepping import randomness
-from jobkit.worker.stepping.contents import SCALARS, fingerprint, number_for, walk
+from jobkit.worker.stepping.contents import fingerprint
 
 T = TypeVar("T")
 
 _ITEMS_PROBED = 4
-_ITEMS_OPENED = 16
 
 
 def shared_generator_error(loop: str, generators: Iterable[str]) -> ValueError:
@@ -29,25 +27,13 @@ def shared_generator_error(loop: str, generators: Iterable[str]) -> ValueError:
 class Witness(Generic[T]):
     """Keeps a digest of the items that it hands on, to compare a replay with."""
 
-    def __init__(self, collections: list[Any]) -> None:
-        self._digest = 0
-        # A step may change a record or an array further on, so those are looked into beforehand.
-        self._heads = [list(map(_contents_of, each[:_ITEMS_OPENED])) for each in collections]
-
-    def digest(self, done: int) -> int:
-        return hash((self._digest, *(tuple(head[:done]) for head in self._heads)))
+    def __init__(self) -> None:
+        self.digest = 0
 
     def watch(self, items: Iterable[T]) -> Iterator[T]:
         for item in items:
-            self._digest = hash((self._digest, fingerprint(item)))
+            self.digest = hash((self.digest, fingerprint(item)))
             yield item
-
-
-def _contents_of(item: Any) -> int:
-    if isinstance(item, SCALARS):
-        return 0
-    record = getattr(item, "__dict__", item) if dataclasses.is_dataclass(item) else item
-    return hash(tuple(number_for(value) or 0 for _, value in walk({0: record}, _ITEMS_OPENED)))
 
 
 def probed(items: Iterator[T], loop: str) -> Iterator[T]:

@@ -25,7 +25,7 @@ class Saver(abc.ABC):
         self.snapshots = Snapshots(store)
         self._store = store
         self._committed = latest[call.rank] if latest else []
-        self.trail = Trail(self._committed, latest)
+        self.trail = Trail(self._committed, latest, call.edition)
 
     @abc.abstractmethod
     def enter(self, steps: Steps[Any], identity: Identity) -> Level: ...

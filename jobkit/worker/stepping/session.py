@@ -10,8 +10,10 @@ from typing import TypeVar
 from jobkit.worker import context
 from jobkit.worker.stepping.alone import Alone
 from jobkit.worker.stepping.cautions import Cautions
+from jobkit.worker.stepping.frames import frames_of
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.saver import Saver
+from jobkit.worker.stepping.sites import site_at
 from jobkit.worker.stepping.together import Together
 from jobkit.worker.stepping.tracked import TrackedLoop
 
@@ -43,9 +45,14 @@ class Session:
 
     def requeue(self) -> None:
         """A loop stops at its next boundary. Outside all loops there may never be one."""
-        self.owes_a_stop, trail = True, self.saver.trail
+        self.owes_a_stop, trail, flags = True, self.saver.trail, self.saver.call.flags
         if trail.innermost is trail.top and threading.current_thread() is self._thread:
+            sites = (site_at(each.f_code, each.f_lasti) for each, _ in frames_of(self.saver.call))
+            if not (flags[context.STOP] or any(site.turns or site.is_in_while for site in sites)):
+                trail.note_requeue()
+            flags[context.STOP] = 1  # only now, since other ranks' saving begins with it
             self.saver.stop_between_loops()
+        flags[context.STOP] = 1
 
     def _without_saving(self, steps: Steps[T]) -> Iterator[T]:
         saver, flags = self.saver, self.saver.call.flags

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dis
 import functools
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType
 from typing import NamedTuple
@@ -19,8 +20,8 @@ _Program = list[dis.Instruction]
 class Site(NamedTuple):
     number: int  # of the instruction
     turns: list[set[str]]  # the variables of each `for` around it
-    arguments: set[str]
     given: set[str]  # the other variables that may tell one visit from the next
+    read: set[str]  # the variables that are read before it, or in the `for` that it is
     fixed: set[str]  # the variables that the `while` around it cannot assign
     is_in_while: bool
     is_in_map: bool
@@ -41,12 +42,14 @@ def site_at(code: CodeType, offset: int) -> Site:
     if repeated := _while_around(program, here):
         given &= _stored(repeated)
     starred = sum(bool(code.co_flags & flag) for flag in (CO_VARARGS, CO_VARKEYWORDS))
-    arguments = {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]}
+    arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
     given.update(arguments, code.co_freevars)
+    end = program[here].argval if program[here].opname == "FOR_ITER" else offset
+    read = variables_in([each for each in program if each.offset <= end], "LOAD")
     statement = itertools.takewhile(_leaves_a_value, reversed(program[:here]))
     is_in_map = any((each.opname, each.argval) == ("LOAD_GLOBAL", "map") for each in statement)
     fixed = {*code.co_varnames} - {*code.co_cellvars} - _stored(repeated)
-    return Site(here, turns, arguments, given, fixed, bool(repeated), is_in_map)
+    return Site(here, turns, given, read, fixed, bool(repeated), is_in_map)
 
 
 def _while_around(program: _Program, here: int) -> _Program:
@@ -76,12 +79,20 @@ def _targets(body: _Program) -> Iterator[dis.Instruction]:
             return
 
 
-def _stored(instructions: _Program | Iterator[dis.Instruction]) -> set[str]:
-    names: set[str] = set()
+def _stored(instructions: Iterable[dis.Instruction]) -> set[str]:
+    return variables_in(instructions, "STORE", scopes="FAST|DEREF|NAME")
+
+
+def variables_in(
+    instructions: Iterable[dis.Instruction], action: str, scopes: str = "FAST|DEREF|CLOSURE|GLOBAL"
+) -> set[str]:
+    """Those that are the object of this action, `LOAD` or `STORE`."""
+    names = set()
     for each in instructions:
-        if each.opname.startswith(("STORE_FAST", "STORE_DEREF", "STORE_NAME")):
-            both = each.argval if isinstance(each.argval, tuple) else [each.argval]
-            names.update(both[: each.opname.count("STORE_")])
+        # From Python 3.13 on, one instruction may act on two variables.
+        both = each.argval if isinstance(each.argval, tuple) else [each.argval]
+        actions = re.findall(f"(LOAD|STORE)_(?:{scopes})", each.opname)
+        names |= {name for name, done in zip(both, actions, strict=False) if done == action}
     return names
 
 

@@ -15,7 +15,6 @@ from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from jobkit.worker.stepping.snapshots import Snapshots
 from jobkit.worker.stepping.sources import is_collection, sources
 
-_ROOM = 10_000  # beyond so many values, one that nothing else holds is quicker to replace
 _ITEMS = "the iterable"
 
 
@@ -30,7 +29,7 @@ class LoopState:
         self._items = items = steps.items
         found: dict[int, tuple[str, Any]] = {}
         others: dict[str, Any] = {}
-        for name, value in self._reachable(_ROOM):
+        for name, value in self._reachable(reach.ROOM):
             if _kind_of(name, value):
                 found.setdefault(id(value), (name, value))
             elif copies.may_change(value):
@@ -42,9 +41,8 @@ class LoopState:
         self.work_lists = [
             each for each in sources(items) if isinstance(each, list) and id(each) in found
         ]
-        self.unsaved_collections = [
-            each for each in sources(items) if is_collection(each) and id(each) not in found
-        ]
+        unsaved = (each for each in sources(items) if is_collection(each) and id(each) not in found)
+        self.unsaved_collection = next(unsaved, ())
 
     def dump(self, file: BinaryIO) -> Iterable[memoryview]:
         generators = randomness.capture()

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from jobkit.worker import context
 from jobkit.worker.output import say
-from jobkit.worker.stepping import randomness
+from jobkit.worker.stepping import order, randomness
 from jobkit.worker.stepping.cautions import Cautions
 from jobkit.worker.stepping.exits import ForStatement
 from jobkit.worker.stepping.identity import identify
@@ -33,7 +33,7 @@ class TrackedLoop(Generic[T]):
         self._saver = saver
         self._state = LoopState(steps)
         self._cautions = cautions
-        self._witness = Witness[T](self._state.unsaved_collections)
+        self._witness = Witness[T]()
         self._level = saver.enter(steps, identify(steps.state, saver.call))
         self._mark = self._level.mark
         self._pace = Pace(saver, self._level)
@@ -78,6 +78,7 @@ class TrackedLoop(Generic[T]):
             rest = iter(items)
             randomness.restore(generators)  # last, because making an iterator may draw from them
             return rest
+        order.check(self._state.unsaved_collection, mark)
         may_remember_draws = not is_sized(items)
         rest = self._witness.watch(iter(items))
         if mark.snapshot:
@@ -108,11 +109,8 @@ class TrackedLoop(Generic[T]):
                 f"{mark.loop} had done {mark.step} steps, but now has "
                 f"{'more' if found > mark.step else found} items"
             )
-        if self._witness.digest(mark.step) != mark.items_digest and not (shared or is_work_list):
-            raise CheckpointMismatchError(
-                f"the first {mark.step} items of {mark.loop} are not the ones that it had done. "
-                "If they come from a set or a folder, sort them"
-            )
+        if self._witness.digest != mark.items_digest and not (shared or is_work_list):
+            raise order.error(mark)
 
     def _between_steps(self) -> None:
         level = self._level
@@ -141,7 +139,7 @@ class TrackedLoop(Generic[T]):
             if moved := self._move_mark():
                 self._mark.finished, self._mark.exhausted = True, exhausted
                 if not isinstance(self._steps.items, Iterator):
-                    self._mark.entry_randomness = ""  # only a replay needs it, and it is large
+                    self._mark.entry_randomness, self._mark.samples = "", []  # only for a replay
             self._saver.leave(self._level)
             return moved
 
@@ -157,5 +155,5 @@ class TrackedLoop(Generic[T]):
                 + traceback.format_exc().rstrip()
             )
             return False
-        mark.step, mark.items_digest, mark.inner = step, self._witness.digest(step), []
+        mark.step, mark.items_digest, mark.inner = step, self._witness.digest, []
         return True

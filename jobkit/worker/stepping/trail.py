@@ -6,18 +6,20 @@ import math
 import sys
 from collections.abc import Mapping
 from typing import Any
+from zlib import crc32
 
 from jobkit.store.checkpoints import Mark, Part, from_part, to_part
 from jobkit.worker.output import say
 from jobkit.worker.stepping import randomness
-from jobkit.worker.stepping.identity import CHOICE, WHOLE_PLACE, Identity
+from jobkit.worker.stepping.identity import WHOLE_PLACE, Identity
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
-from jobkit.worker.stepping.recognition import conflict, other_work, recognise, visits
+from jobkit.worker.stepping.recognition import changed_input, is_new_turn, recognise, visits
 
 # Which loop, which step, which loop in that step, and so on. Later places compare as greater.
 Position = tuple[int, ...]
 END = sys.maxsize  # in place of a step
+_REQUEUED = "requeued"
 
 
 def describe(position: Position) -> str:
@@ -55,9 +57,9 @@ class Level:
 
 
 class Trail:
-    def __init__(self, part: Part, all_parts: list[Part]) -> None:
+    def __init__(self, part: Part, all_parts: list[Part], edition: str) -> None:
         self.top = Level(Mark("", "", inner=from_part(part)), (), {}, math.inf)
-        self._has_peers = len(all_parts) > 1
+        self._edition = crc32(edition.encode())  # after an edit, other values are what was meant
         self._is_level_with_peers = all(_shape(each) == _shape(part) for each in all_parts)
         self.levels = [self.top]
         self.every_s = self.top.every_s  # outside all loops it stays that of the last one
@@ -92,11 +94,8 @@ class Trail:
         """Open the loop that was just admitted, at its mark if it has one."""
         loop, outer = repr(steps), self.innermost
         marks, index = outer.mark.inner, outer.loops_met - 1
-        if index < len(marks):
-            del marks[index : recognise(loop, identity, marks, index)]  # runs that are skipped
-            if doubt := self._doubt_about(identity, marks, index):
-                say(f"{loop} had finished, but runs again, since {doubt}")
-                del marks[index:]
+        if index < len(marks) and not self._resumes(loop, identity, marks, index):
+            del marks[index:]
         if index == len(marks):
             marks.append(Mark(loop, randomness.as_text()))
         else:
@@ -115,18 +114,32 @@ class Trail:
             if self.innermost is not self.top:
                 self.every_s = self.innermost.every_s
 
-    def _doubt_about(self, identity: Identity, marks: list[Mark], index: int) -> str:
-        """A function that had got past all its loops may have noted that, and taken up new work."""
+    def note_requeue(self) -> None:
+        """The function has asked for it outside all loops, so perhaps because its work is done."""
+        for first in self.top.mark.inner[:1]:
+            first.traits |= {_REQUEUED: self._edition}
+
+    def _resumes(self, loop: str, identity: Identity, marks: list[Mark], index: int) -> bool:
+        """Whether the run has a mark, which is then at `index`."""
+        is_idle = self._is_level_with_peers and all(mark.finished for mark in marks[index:])
+        if is_idle and is_new_turn(loop, identity, marks[index:]):
+            return False
+        del marks[index : recognise(loop, identity, marks, index)]  # runs that are skipped
         mark = marks[index]
-        if not (self._is_level_with_peers and all(each.finished for each in marks[index:])):
-            return ""
-        if variable := conflict(CHOICE, identity.traits, mark):
-            if self._has_peers:  # which may see no difference, and so would not run it too
-                raise other_work(mark.loop, variable)
-            return f"{variable} has changed"
-        if identity.may_share_place and mark is marks[-1] and visits(identity, marks) == 1:
-            return "nothing shows whether this is that run or the next"
-        return ""
+        if is_idle and identity.may_share_place and visits(identity, marks) == 1:
+            if mark is marks[-1]:
+                say(f"{loop} runs again: nothing shows whether this is the saved run or the next")
+                return False
+        elif change := changed_input(identity, mark):
+            if mark.traits.get(_REQUEUED) == self._edition:
+                raise CheckpointMismatchError(
+                    f"{loop} had finished when the function requeued itself, and now {change} "
+                    "differs, so this may be other work. If it is, go through all the work with "
+                    "`for`, skipping what is done. If not, call requeue() in a step"
+                )
+            if mark is self.top.mark.inner[0] and mark.snapshot:
+                say(f"taking this for the saved run of {loop}, although {change} differs")
+        return True
 
 
 def _shape(part: Part) -> list[object]:
