@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import os
+import pickle
 import sys
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
@@ -16,6 +17,7 @@ from jobkit.helpers.settings import Settings
 from jobkit.helpers.torch_distributed import TORCH_VARIABLES
 from jobkit.helpers.variables import assign
 from jobkit.ownership import is_users_module
+from jobkit.pickler.core import dumps
 from jobkit.worker.stepping import randomness
 
 _OF_ONE_ALLOCATION = {*TORCH_VARIABLES, "CUDA_VISIBLE_DEVICES"}
@@ -77,8 +79,11 @@ class Effects:
         self._search_path = now.search_path if now.search_path != before.search_path else None
         self._generators = randomness.capture()
         self.unpicklable = [
-            str(each) for each in self._values if isinstance(now.digests[each], _Unpicklable)
+            str(each)
+            for each, value in self._values.items()
+            if isinstance(now.digests[each], _Unpicklable) or not _can_be_loaded(value)
         ]
+        self.unpicklable += settings.unpicklable
         self.unpicklable += [
             f"sys.modules[{name!r}]"
             for name in self._imported
@@ -132,6 +137,14 @@ def _comparable(value: object) -> object:
 
 def _is_same(one: object, other: object) -> bool:
     return one is other or _comparable(one) == _comparable(other)
+
+
+def _can_be_loaded(value: object) -> bool:
+    try:
+        pickle.loads(dumps(value))
+    except Exception:
+        return False
+    return True
 
 
 def _is_code(value: object) -> bool:

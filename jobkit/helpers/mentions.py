@@ -2,58 +2,54 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dis
 import functools
 import importlib.util
 import inspect
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from jobkit.calls import definitions
 from jobkit.ownership import is_users_module
+from jobkit.worker.stepping.sites import variables_in
 
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_DEREF")
 _STORES = ("STORE_GLOBAL", "STORE_NAME", "STORE_FAST", "STORE_DEREF")
+ITEM = "[]"  # at the end of a path, it stands for any item
+MISSING = object()
 
 
 class Mention(NamedTuple):
     path: str  # such as `torch.backends.cudnn.benchmark`
-    how: Literal["read", "assigned", "item assigned"]
-
-    @property
-    def package(self) -> str:
-        return self.path.partition(".")[0]
-
-    @property
-    def is_imported(self) -> bool:
-        return self.package in sys.modules
+    is_assigned: bool = False
 
 
-def of_installed_code(objects: Iterable[object]) -> set[Mention]:
-    """By the user's functions and classes among these, and by all that those mention in turn.
+def of_installed_code(code: frozenset[object]) -> set[Mention]:
+    """By the user's functions and classes among these, and by all that those mention in turn."""
+    return _search(code, len(sys.modules))
 
-    What is not imported yet counts as installed.
-    """
-    found, seen = set(), {}
-    waiting = list(objects)
+
+@functools.lru_cache(maxsize=64)
+def _search(code: frozenset[object], _modules_imported: int) -> set[Mention]:
+    found = {Mention(path) for each in code if (path := _path_of(each))}  # a call may be a setter
+    seen, waiting = {}, list(code)
     while waiting:
-        each = waiting.pop()
-        each = getattr(each, "__func__", each) if _is_method(each) else each
+        each: Any = waiting.pop()
+        each = each.__func__ if _is_method(each) else each
         if id(each) in seen:
             continue
         seen[id(each)] = each
         if isinstance(each, FunctionType) and is_users_module(each.__globals__.get("__name__")):
-            known = each.__globals__ | definitions.closure(each)
-            waiting += [known[name] for name in _names_in(each.__code__) if name in known]
-            paths = {name: path for name, value in known.items() if (path := _path_of(value))}
-            for mention in _scan(each.__code__, paths, known.get("__package__")):
-                if mention.is_imported and is_users_module(mention.package):
-                    waiting.append(look_up(mention.path))
-                else:
-                    found.add(mention)
+            scope = collections.ChainMap(definitions.closure(each), each.__globals__)
+            known = {name: scope[name] for name in _names_in(each.__code__) if name in scope}
+            paths = {name: _path_of(value) for name, value in known.items()}
+            own = set(_scan(each.__code__, paths, scope.get("__package__")))
+            waiting += [*known.values(), *(look_up(path) for path, _ in own if _is_users(path))]
+            found |= own
         elif isinstance(each, type):
             if is_users_module(each.__module__):
                 waiting += [*each.__bases__, *vars(each).values()]
@@ -61,15 +57,23 @@ def of_installed_code(objects: Iterable[object]) -> set[Mention]:
             waiting.append(getattr(each, "__wrapped__", None))
         else:
             waiting.append(type(each))
-    return found
+    return {mention for mention in found if not _is_users(mention.path)}
 
 
 def look_up(path: str) -> Any:
-    """None if it is not there. Imports nothing, since code that never ran may be mentioned."""
+    """Imports no package, since code that never ran may be mentioned."""
     package, *attributes = path.split(".")
     with contextlib.suppress(Exception):
         return functools.reduce(getattr, attributes, sys.modules[package])
-    return None
+    return MISSING
+
+
+def globals_assigned_by(code: CodeType) -> set[str]:
+    return variables_in(dis.get_instructions(code), "STORE", scopes="GLOBAL")
+
+
+def _is_users(path: str) -> bool:
+    return is_users_module(path.partition(".")[0])
 
 
 def _is_method(value: object) -> bool:
@@ -110,23 +114,13 @@ def _scan(code: CodeType, paths: dict[str, str], package: str | None) -> Iterato
         elif action in ("LOAD_ATTR", "LOAD_METHOD"):
             path = last and f"{last}.{name}"
         elif last and action == "STORE_ATTR":
-            yield Mention(f"{last}.{name}", "assigned")
+            yield Mention(f"{last}.{name}", is_assigned=True)
         elif last and any(after.opname == "STORE_SUBSCR" for after in program[index : index + 2]):
-            yield Mention(last, "item assigned")
-        elif last and not _opens_a_block(program[index:]):
-            yield Mention(last, "read")
+            yield Mention(last + ITEM, is_assigned=True)
+        elif last:
+            yield Mention(last)
         if action.startswith(_LOADS) or action == "STORE_FAST_LOAD_FAST":
             path = paths.get(name[-1] if type(name) is tuple else name, "")
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from _scan(inner, paths, package)
-
-
-def _opens_a_block(rest: list[dis.Instruction]) -> bool:
-    """What a `with` statement sets, it sets back."""
-    for each in rest:
-        if each.opname.endswith("_WITH") or each.opname == "LOAD_SPECIAL":
-            return True
-        if each.opname.startswith(("POP_TOP", "STORE_", "RETURN_")):
-            break
-    return False

@@ -1,91 +1,98 @@
-"""The settings that a call makes inside installed packages, such as torch's default dtype."""
+"""The settings that a call leaves inside installed packages, such as torch's default dtype.
+
+Those of the usual libraries are known. The others are found from the user's code: what it assigns,
+and what is stored by the functions like `set_level` that it calls. None of those is called here.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import pickle
 import pkgutil
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from types import FunctionType
 from typing import Any
 
 from jobkit.helpers import mentions
-from jobkit.helpers.mentions import Mention
-from jobkit.ownership import is_users_module
+from jobkit.helpers.known_settings import KNOWN
 from jobkit.pickler.core import dumps
 
-_SETTER = re.compile(r"set(_\w+)?|use(_\w+)?|(enable|disable|register|configure)\w*|update")
-# These are put back in other ways, or report rather than set.
-_NO_SETTING = re.compile(
-    r"(os\.environ|sys\.path|sys\.modules|jobkit|wandb)\b|.*(seed|set_?(rng_)?state)\w*$"
-)
-_TWINS = {"torch.use_deterministic_algorithms": "torch.set_deterministic_debug_mode"}
-
-
-def made_by(function: object, code: Iterable[object]) -> set[Mention]:
-    """Those that `function`, or the user's part of the `code` that it holds, may make.
-
-    Anything at all may hide in a module that is not imported yet.
-    """
-    found, home = mentions.of_installed_code(code), getattr(function, "__module__", None)
-    if not is_users_module(home):
-        found.add(Mention(f"{home}.{getattr(function, '__name__', '')}", "read"))
-    return {
-        each._replace(path=_TWINS.get(each.path, each.path))
-        for each in found
-        if not _NO_SETTING.match(each.path)
-        and (each.how != "read" or _is_setter(each.path) or not each.is_imported)
-    }
+_SETTER = re.compile(r"(set|use|enable|disable|config|update).*", re.IGNORECASE)
+_PUT_BACK_ELSEWHERE = re.compile(r"(os\.environ|sys\.(path|modules|std\w+)|jobkit)\b")
+_PLAIN = {type(None), bool, int, float, str}
 
 
 class Settings:
-    """Their present values, as far as those can be read."""
+    """As they are now. `code` holds the functions and classes of the call."""
 
-    def __init__(self, made: set[Mention]) -> None:
-        self._values: dict[Mention, bytes] = {}
-        self.unreadable = set()
-        for setting in sorted(made):
-            if setting.is_imported:
-                try:
-                    self._values[setting] = dumps(value := _read(setting))
-                    _write(setting, value)  # which shows that the two belong together
-                except Exception:
-                    self._values.pop(setting, None)
-                    self.unreadable.add(setting)
+    def __init__(self, code: Iterable[object]) -> None:
+        self._known = [_read_known(place) for place in range(len(KNOWN))]
+        self._assigned: dict[str, bytes] = {}
+        self._entries: dict[str, dict[Any, Any]] = {}
+        self.unpicklable: list[str] = []
+        for path, is_assigned in sorted(mentions.of_installed_code(frozenset(code))):
+            if _PUT_BACK_ELSEWHERE.match(path):
+                continue
+            if is_assigned:
+                self._keep(path)
+            elif _SETTER.fullmatch(path.rpartition(".")[2]):
+                for stored in _stored_by(path):
+                    self._keep_if_plain(stored)
 
     def repeat(self) -> None:
-        for setting, value in self._values.items():
-            _write(setting, pickle.loads(value))
+        for place, saved in enumerate(self._known):
+            name, table = KNOWN[place]
+            if saved:
+                module = importlib.import_module(name)
+                present = _read_known(place)
+                for key in (key for key in saved if saved[key] != present.get(key)):
+                    table.write(module, key, pickle.loads(saved[key]))
+        for path, value in self._assigned.items():
+            owner, _, name = path.rpartition(".")
+            setattr(pkgutil.resolve_name(owner), name, pickle.loads(value))
+        for path, entries in self._entries.items():
+            pkgutil.resolve_name(path).update(entries)
+
+    def _keep(self, path: str) -> None:
+        if path.endswith(mentions.ITEM):
+            self._keep_if_plain(path.removesuffix(mentions.ITEM))
+        elif (value := mentions.look_up(path)) is not mentions.MISSING:
+            try:
+                self._assigned[path] = dumps(value)
+            except Exception:
+                self.unpicklable.append(path)
+
+    def _keep_if_plain(self, path: str) -> None:
+        """Anything else may be a cache or a connection, which a package makes for itself."""
+        value = mentions.look_up(path)
+        if type(value) in _PLAIN:
+            self._assigned[path] = dumps(value)
+        elif type(value) is dict:
+            self._entries[path] = {k: v for k, v in value.items() if {type(k), type(v)} <= _PLAIN}
 
 
-def _is_setter(path: str) -> bool:
-    name = path.rpartition(".")[2]
-    return bool(_SETTER.fullmatch(name) or (name.startswith("set") and _getter_for(path)))
+def _read_known(place: int) -> dict[str, bytes]:
+    name, table = KNOWN[place]
+    pickled = {}
+    # Another version may lack a setting, and one may hold something that cannot be pickled.
+    with contextlib.suppress(Exception):
+        for key, value in table.read(sys.modules[name]).items():
+            with contextlib.suppress(Exception):
+                pickled[key] = dumps(value)
+    return pickled
 
 
-def _getter_for(setter: str) -> Any:
-    owner, _, name = setter.rpartition(".")
-    subject = name.removeprefix("set")
-    getters = (mentions.look_up(f"{owner}.{verb}{subject}") for verb in ("get", "is", "current"))
-    return next(filter(callable, getters), None) if subject != name else None
-
-
-def _read(setting: Mention) -> Any:
-    if setting.how == "assigned":
-        owner, _, name = setting.path.rpartition(".")
-        value = getattr(mentions.look_up(owner), name)
-        # Such a patch would be pickled as a mere name, that of what it replaced.
-        if callable(value):
-            raise pickle.PicklingError
-        return value
-    return _getter_for(setting.path)()
-
-
-def _write(setting: Mention, value: Any) -> None:
-    path, _, name = setting.path.rpartition(".")
-    owner = pkgutil.resolve_name(path)
-    if setting.how == "assigned":
-        setattr(owner, name, value)
-    elif type(value) is dict:  # as with `numpy.seterr`
-        getattr(owner, name)(**value)
-    else:
-        getattr(owner, name)(value)
+def _stored_by(setter: str) -> Iterator[str]:
+    """The globals that it assigns and the dicts that it names, or the dict whose method it is."""
+    function = mentions.look_up(setter)
+    if isinstance(function, FunctionType):
+        home = function.__globals__
+        assigned = mentions.globals_assigned_by(function.__code__)
+        for name in function.__code__.co_names:
+            if name in assigned or type(home.get(name)) is dict:
+                yield f"{home['__name__']}.{name}"
+    elif setter.endswith(".update"):
+        yield setter.removesuffix(".update")

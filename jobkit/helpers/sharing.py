@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from inspect import isroutine
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from jobkit.calls import definitions
@@ -13,6 +12,7 @@ from jobkit.helpers.effects import digest
 from jobkit.ownership import is_users_module
 from jobkit.pickler import Pickler
 
+_CODE = (type, FunctionType, BuiltinFunctionType)
 _UNCHANGING = (str, bytes, tuple, frozenset, CodeType, ModuleType)
 
 
@@ -30,7 +30,7 @@ def shared_with_later(calls: Sequence[object]) -> list[Shared]:
     shared = []
     for call in reversed(calls):
         reached = _reached_by(call)
-        code = [each for each in reached.values() if isinstance(each, type) or isroutine(each)]
+        code = [each for each in reached.values() if isinstance(each, _CODE)]
         shared.append(Shared([reached[key] for key in reached.keys() & later.keys()], code))
         later |= reached
     return shared[::-1]

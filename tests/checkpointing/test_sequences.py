@@ -106,53 +106,14 @@ def test_what_skipped_calls_changed_is_not_lost(run_script, tmp_path, calls):
 
 
 _PACKAGE = """
-import contextlib
-LIMIT, options, registry, _level, _backend = 1, {}, [], 1, "slow"
-def get_level(): return _level
-def set_level(level): globals().update(_level=level)
-def use(backend): globals().update(_backend=backend)
-def backend(): return _backend
+LIMIT, options, registry, _backend, _config = 1, {}, [], "slow", {"level": 1}
+def set_level(level):
+    _config["level"] = level
+def use(backend):
+    global _backend
+    _backend = backend
 def score(): return 1
-set_quiet = contextlib.nullcontext
-"""
-_SETTING_SCRIPT = """
-    import os, sys, jobkit
-    sys.path.append(os.path.abspath("site-packages"))
-    def readable(names):
-        import decimal, numpy as np, package, plugin
-        from package import set_level
-        print(names.pop(), file=sys.stderr)
-        np.seterr(divide="raise")
-        decimal.setcontext(decimal.Context(prec=3))
-        package.LIMIT = 2
-        set_level(3)
-        with package.set_quiet():
-            pass
-    def unreadable(names):
-        import helper
-        print(names.pop(), file=sys.stderr)
-        helper.Patcher().patch()
-    def selecting(names):
-        import package as alias
-        print(names.pop(), file=sys.stderr)
-        alias.use("fast")
-        alias.options["depth"] = 4
-    def report():
-        for _ in jobkit.steps(2, {}) if STEPS else [0]:
-            if not jobkit.JobEnvironment().attempt:
-                jobkit.JobEnvironment().requeue()
-        import decimal, numpy, package
-        return (
-            numpy.geterr()["divide"], decimal.getcontext().prec, package.LIMIT, package.get_level(),
-            package.registry, package.score(), package.backend(), package.options,
-        )
-    STEPS = sys.argv[1] == "steps"
-    sequence = jobkit.helpers.FunctionSequence()
-    for function in (readable, unreadable, selecting):
-        sequence.add(function, [function.__name__])
-    sequence.add(report)
-    job = jobkit.LocalExecutor("logs").submit(sequence)
-    print(job.result(60)[-1], *map(job.stderr().split().count, ["readable", "selecting"]))
+def show(): return LIMIT, options, registry, _backend, _config, score()
 """
 _HELPER = """
 import package
@@ -160,60 +121,84 @@ class Patcher:
     def patch(self):
         package.score = lambda: 5
 """
+_SETTING_SCRIPT = """
+    import os, sys, jobkit
+    sys.path.append(os.path.abspath("site-packages"))
+    def configure():
+        import decimal, logging, multiprocessing, warnings, numpy as np, plugin, helper
+        import package as alias
+        from package import set_level
+        logging.basicConfig(filename="run.log", format="%(message)s", level="INFO")
+        logging.info("configured")
+        warnings.simplefilter("error", FutureWarning)
+        multiprocessing.set_start_method("spawn")
+        np.seterr(divide="raise")
+        decimal.getcontext().prec = 3
+        alias.LIMIT = 2
+        alias.options["depth"] = 4
+        alias.use("fast")
+        set_level(3)
+        helper.Patcher().patch()
+    def report():
+        for _ in jobkit.steps(2, {}) if STEPS else [0]:
+            if not jobkit.JobEnvironment().attempt:
+                jobkit.JobEnvironment().requeue()
+        import decimal, logging, multiprocessing, warnings, numpy, package
+        logging.info("reported")
+        return (
+            open("run.log").read().split(), warnings.filters[0][0], numpy.geterr()["divide"],
+            multiprocessing.get_start_method(), decimal.getcontext().prec, package.show(),
+        )
+    STEPS = sys.argv[1] == "steps"
+    sequence = jobkit.helpers.FunctionSequence()
+    sequence.add(configure)
+    sequence.add(report)
+    job = jobkit.AutoExecutor("logs", cluster=sys.argv[2]).submit(sequence)
+    print(job.result(90)[-1], len(job.attempts))
+"""
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("saving", ["protocol", "steps"])
-def test_settings_inside_installed_packages_are_not_lost(run_script, tmp_path, saving):
+def test_settings_inside_installed_packages_are_not_lost(executor, run_script, tmp_path, saving):
     (tmp_path / "site-packages").mkdir()
     (tmp_path / "site-packages/package.py").write_text(_PACKAGE)
     (tmp_path / "site-packages/plugin.py").write_text("import package; package.registry += [6]")
     (tmp_path / "helper.py").write_text(_HELPER)
-    expected = ("raise", 3, 2, 3, [6], 5, "fast", {"depth": 4})
-    assert run_script(_SETTING_SCRIPT, saving) == f"{expected} 1 2"
+    package = (2, {"depth": 4}, [6], "fast", {"level": 3}, 5)
+    expected = (["configured", "reported"], "error", "raise", "spawn", 3, package)
+    assert run_script(_SETTING_SCRIPT, saving, executor.cluster) == f"{expected} 2"
 
 
 @pytest.mark.slow
-def test_the_settings_of_torch_are_put_back_without_running_a_call_again(run_script):
+def test_the_settings_of_the_usual_libraries_are_put_back(run_script):
     pytest.importorskip("torch")
     script = """
-        import sys, jobkit
+        import jobkit
         def configure():
-            import torch.backends.cudnn as cudnn, torch
+            import pandas, sklearn, torch
             print("configure")
             torch.set_default_dtype(torch.float64)
             torch.use_deterministic_algorithms(True)
             torch.set_grad_enabled(False)
-            torch.manual_seed(0)
-            cudnn.benchmark = True
+            torch.backends.cudnn.benchmark = True
+            if torch.cuda.is_available():
+                torch.cuda.set_device(0)
+            pandas.set_option("display.max_rows", 7)
+            sklearn.set_config(transform_output="pandas")
         def report():
             if not jobkit.JobEnvironment().attempt:
                 jobkit.JobEnvironment().requeue()
-            import torch
-            exact, grad = torch.are_deterministic_algorithms_enabled(), torch.is_grad_enabled()
-            return str(torch.zeros(1).dtype), exact, grad, torch.backends.cudnn.benchmark
+            import pandas, sklearn, torch
+            return (
+                torch.zeros(1).dtype.itemsize, torch.are_deterministic_algorithms_enabled(),
+                torch.is_grad_enabled(), torch.backends.cudnn.benchmark,
+                pandas.options.display.max_rows, sklearn.get_config()["transform_output"],
+            )
         sequence = jobkit.helpers.FunctionSequence()
         sequence.add(configure)
         sequence.add(report)
         job = jobkit.LocalExecutor("logs").submit(sequence)
         print(*job.result(120)[-1], job.stdout().split())
     """
-    assert run_script(script) == "torch.float64 True False True ['configure']"
-
-
-@pytest.mark.slow
-def test_calls_that_each_make_their_own_setting_are_skipped(run_script):
-    script = """
-        import jobkit, atexit
-        def work(name):
-            atexit.register(int)
-            if name == "last" and not jobkit.JobEnvironment().attempt:
-                jobkit.JobEnvironment().requeue()
-            print(name)
-        sequence = jobkit.helpers.FunctionSequence()
-        for name in ("first", "second", "last"):
-            sequence.add(work, name)
-        job = jobkit.LocalExecutor("logs").submit(sequence)
-        print(job.result(60) and job.stdout().split())
-    """
-    assert run_script(script) == "['first', 'second', 'last']"
+    assert run_script(script) == "8 True False True 7 pandas ['configure']"
