@@ -1,8 +1,7 @@
 """Short stand-ins for values, kept as JSON so that looking at a job never unpickles."""
 
 import reprlib
-
-from jobkit.light import Any
+from typing import Any
 
 _LENGTH = 120
 _ENTRIES = 24

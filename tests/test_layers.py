@@ -40,7 +40,7 @@ def imports_of(layer: str) -> set[str]:
 
 
 def test_the_store_imports_no_other_layer():
-    assert imports_of("store") == {"light"}
+    assert imports_of("store") == set()
 
 
 def test_placement_imports_only_leaves():
@@ -59,8 +59,7 @@ def test_the_worker_imports_nothing_that_only_a_client_needs():
 
 
 def test_a_job_starts_without_what_it_may_never_need():
-    heavy = {"cloudpickle", "subprocess", "pathlib", "threading", "rich"}
-    heavy |= {"json", "pickle", "re", "typing", "weakref"}
+    heavy = {"cloudpickle", "subprocess", "pathlib", "threading", "weakref", "rich"}
     for_later = {"jobkit.store.claims", "jobkit.store.sweeps", "jobkit.worker.policy"}
     code = "import sys, jobkit.worker.run, jobkit.pickler.bytecode, jobkit.pickler.functions\n"
     code += "print(*sys.modules)"

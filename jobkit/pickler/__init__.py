@@ -5,9 +5,9 @@ without cloudpickle, which is imported only once something is to be pickled.
 """
 
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from jobkit.lazy import exports
-from jobkit.light import TYPE_CHECKING
 from jobkit.pickler import definitions
 from jobkit.worker.hooks import in_spawned_children, when_imported
 

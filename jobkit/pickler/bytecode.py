@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import marshal
+import pickle
 import sys
 from types import CodeType, ModuleType
+from typing import Any
 
-from jobkit.light import Any, pickle
 from jobkit.pickler import definitions
 from jobkit.worker.hooks import when_imported
 from jobkit.worker.lines import pin_lines

@@ -7,8 +7,7 @@ own: so a call resets the class, while a result or a checkpoint never does.
 
 import weakref
 from collections.abc import Callable
-
-from jobkit.light import Any, NamedTuple
+from typing import Any, NamedTuple
 
 
 class _Copy(NamedTuple):

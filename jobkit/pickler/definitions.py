@@ -4,8 +4,7 @@ import functools
 import sys
 from collections.abc import Callable
 from types import FunctionType
-
-from jobkit.light import Any
+from typing import Any
 
 _Setter = Callable[[Any, Any], object]
 

@@ -6,8 +6,7 @@ That import would be a quarter of a short job's time, and far more on a shared f
 import builtins
 import sys
 from types import CellType, CodeType, FunctionType, ModuleType
-
-from jobkit.light import Any
+from typing import Any
 
 
 def make(code: CodeType, namespace: dict[str, Any], *rest: Any) -> FunctionType:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 
-from jobkit.light import encode_json
 from jobkit.store import files
+from jobkit.store.records import encode_json
 from jobkit.store.submission import Submission
 
 

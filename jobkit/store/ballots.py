@@ -14,8 +14,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from jobkit.light import encode_json
 from jobkit.store import files
+from jobkit.store.records import encode_json
 
 STANDING = "standing"
 _DECISION = "decision"

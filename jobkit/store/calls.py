@@ -10,13 +10,14 @@ from __future__ import annotations
 import array
 import contextlib
 import functools
+import json
 import os
 import struct
+from typing import Any
 
-from jobkit.light import Any, decode_json, encode_json
 from jobkit.store import files
 from jobkit.store.payloads import PayloadWriter, Piece, open_payload
-from jobkit.store.records import DamagedRecordError, join, split
+from jobkit.store.records import DamagedRecordError, encode_json, join, split
 
 _CALLS = "calls"
 _PIECES = "pieces"
@@ -152,7 +153,7 @@ def read_payloads(folder: str, calls: range) -> list[tuple[bytes, bytes]]:
 
 def read_previews(folder: str, calls: range) -> list[Any]:
     records = _read_records(folder, calls.start + 1, len(calls))
-    return list(decode_json(b"[%s]" % b",".join(split(record)[0] for record in records)))
+    return list(json.loads(b"[%s]" % b",".join(split(record)[0] for record in records)))
 
 
 def _read_records(folder: str, first: int, count: int) -> list[bytes]:

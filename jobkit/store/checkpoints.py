@@ -18,10 +18,9 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
-from jobkit.light import encode_json
 from jobkit.store import files
 from jobkit.store.ballots import BallotBox
-from jobkit.store.records import FORMAT, NewerFormatError
+from jobkit.store.records import FORMAT, NewerFormatError, encode_json
 from jobkit.store.submission import Submission
 
 _LATEST = "latest"

@@ -8,9 +8,8 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from jobkit.light import encode_json
 from jobkit.store import files
-from jobkit.store.records import Manifest
+from jobkit.store.records import Manifest, encode_json
 from jobkit.store.submission import STORE, Submission
 
 

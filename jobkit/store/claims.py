@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 
-from jobkit.light import encode_json
 from jobkit.store import files, ranges
+from jobkit.store.records import encode_json
 from jobkit.store.submission import Submission
 
 

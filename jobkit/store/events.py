@@ -14,11 +14,11 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Iterable
+from typing import Any
 
-from jobkit.light import Any, encode_json
 from jobkit.store import files, ranges
 from jobkit.store.frames import Body, frame, scan
-from jobkit.store.records import KEPT, Cause, Part, Report
+from jobkit.store.records import KEPT, Cause, Part, Report, encode_json
 from jobkit.store.submission import Submission
 
 _SMALL_OUTCOME = 4096

@@ -2,11 +2,12 @@
 
 import contextlib
 import errno
+import json
 import os
 import time
 from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, TypeVar
 
-from jobkit.light import Any, BinaryIO, TypeVar, decode_json
 from jobkit.store.records import DamagedRecordError
 
 T = TypeVar("T")
@@ -67,7 +68,7 @@ def read(path: str) -> bytes:
 
 def read_json(path: str) -> Any:
     try:
-        return decode_json(read(path))
+        return json.loads(read(path))
     except ValueError:
         raise DamagedRecordError(f"{path} is damaged") from None
 

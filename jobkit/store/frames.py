@@ -1,11 +1,12 @@
 """Checksummed records: a JSON header and a body of bytes. A torn one reads as not there yet."""
 
+import json
 import struct
 import zlib
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from jobkit.light import Any, NamedTuple, decode_json, encode_json
-from jobkit.store.records import DamagedRecordError
+from jobkit.store.records import DamagedRecordError, encode_json
 
 _PREFIX = struct.Struct("<IIII")  # header size and checksum, body size and checksum
 _CHEAP_TO_CHECK = 256 * 1024
@@ -61,5 +62,5 @@ def scan(path: str, offset: int = 0, keep: int = 0) -> Iterator[tuple[dict[str, 
             data = file.read(size) if suspect else None
             if data is not None and zlib.crc32(data) != checksum:
                 return
-            yield decode_json(header), body._replace(data=data) if size < keep else body
+            yield json.loads(header), body._replace(data=data) if size < keep else body
             offset = body.end

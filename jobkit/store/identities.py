@@ -2,8 +2,8 @@
 
 import zlib
 
-from jobkit.light import encode_json
 from jobkit.store import files
+from jobkit.store.records import encode_json
 from jobkit.store.submission import Submission
 
 

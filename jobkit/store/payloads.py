@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-from jobkit.light import Any, decode_json, encode_json
 from jobkit.store import files
-from jobkit.store.records import join, split
+from jobkit.store.records import encode_json, join, split
 
 # Pickle writes frames of about this size, and each larger buffer by itself.
 _FRAME = 64 * 1024
@@ -90,7 +91,7 @@ def open_payload(folder: str, payload: bytes) -> io.BytesIO | io.BufferedReader:
     pieces, tail = split(payload)
     if not pieces:
         return io.BytesIO(tail)
-    return io.BufferedReader(_PieceReader(folder, decode_json(pieces), tail), _FRAME)
+    return io.BufferedReader(_PieceReader(folder, json.loads(pieces), tail), _FRAME)
 
 
 class _PieceReader(io.RawIOBase):

@@ -1,13 +1,14 @@
 """The plain values that the folder keeps. None of them needs pickle to be read."""
 
 import enum
+import json
 import struct
-
-from jobkit.light import Any, NamedTuple, decode_json, encode_json
+from typing import Any, NamedTuple
 
 FORMAT = 1
 NO_RANK = -1  # in a report that is about no rank in particular
 
+encode_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _LENGTH = struct.Struct("<I")
 
 
@@ -79,7 +80,7 @@ class Report(NamedTuple):
 
     @classmethod
     def from_entry(cls, entry: bytes) -> "Report":
-        return cls.from_fields(decode_json(split(entry)[0]))
+        return cls.from_fields(json.loads(split(entry)[0]))
 
     @classmethod
     def from_fields(cls, fields: list[Any]) -> "Report":

@@ -6,8 +6,8 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterable
+from typing import Any
 
-from jobkit.light import Any, encode_json
 from jobkit.store import bell, calls, files, logs, ranges
 from jobkit.store.records import (
     FORMAT,
@@ -15,6 +15,7 @@ from jobkit.store.records import (
     Manifest,
     NewerFormatError,
     Part,
+    encode_json,
 )
 
 STORE = ".jobkit"

@@ -3,8 +3,8 @@
 import os
 from typing import NamedTuple
 
-from jobkit.light import encode_json
 from jobkit.store import files
+from jobkit.store.records import encode_json
 from jobkit.store.submission import STORE, Address, Submission
 
 Run = tuple[str, int, int]  # consecutive calls of one submission: its id, start and stop

@@ -6,8 +6,8 @@ import os
 import time
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any, NoReturn
 
-from jobkit.light import Any, NoReturn
 from jobkit.store import files
 from jobkit.store.events import Events
 from jobkit.store.ranks import RankReports

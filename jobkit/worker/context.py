@@ -6,8 +6,7 @@ import mmap
 import os
 import time
 from collections.abc import Callable
-
-from jobkit.light import NoReturn
+from typing import NoReturn
 
 CALL_VARIABLE = "JOBKIT_CALL"  # its place in its submission
 

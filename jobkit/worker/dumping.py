@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
+from typing import Any
 
-from jobkit.light import Any, pickle
 from jobkit.store.payloads import PayloadWriter, Spill, inline
 
 _SCALARS = (type(None), bool, int, float)

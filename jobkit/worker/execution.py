@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import mmap
 import os
+import pickle
 import resource
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
-from jobkit.light import Any, pickle
 from jobkit.previews import preview
 from jobkit.store.payloads import Spill
 from jobkit.store.records import Cause, Report

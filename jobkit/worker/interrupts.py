@@ -6,8 +6,8 @@ import mmap
 import os
 import signal
 import time
+from typing import Any
 
-from jobkit.light import Any
 from jobkit.worker import context, job_clock, stops
 
 _SUPERVISOR_HEARS_WITHIN_S = 0.5

@@ -2,8 +2,8 @@
 
 import struct
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from jobkit.light import NamedTuple
 from jobkit.store.records import Cause
 
 # From a runner: the call, its cause and the size of its entry. Cause NONE ends the lease,

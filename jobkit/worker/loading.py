@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
+import pickle
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cached_property
+from typing import Any
 
-from jobkit.light import Any, decode_json, encode_json, pickle
 from jobkit.store import calls, files
 from jobkit.store.payloads import open_payload
-from jobkit.store.records import join, split
+from jobkit.store.records import encode_json, join, split
 from jobkit.store.submission import Submission
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
@@ -34,7 +36,7 @@ def split_ranks(submission: Submission, payload: bytes) -> list[bytes]:
         return [payload]
     sizes, data = split(payload)
     payloads, start = [], 0
-    for size in decode_json(sizes):
+    for size in json.loads(sizes):
         payloads.append(data[start : start + size])
         start += size
     return payloads

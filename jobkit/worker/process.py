@@ -7,11 +7,11 @@ import fcntl
 import gc
 import mmap
 import os
+import pickle
 import signal
 import time
 from collections.abc import Callable
 
-from jobkit.light import pickle
 from jobkit.processes import describe_exit
 from jobkit.store import logs
 from jobkit.store.records import Cause, Report

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import mmap
 import os
+import pickle
 import sys
 import time
+from typing import BinaryIO
 
-from jobkit.light import BinaryIO, encode_json, pickle
 from jobkit.store import files
-from jobkit.store.records import Cause
+from jobkit.store.records import Cause, encode_json
 from jobkit.store.submission import Submission
 from jobkit.worker import context, interrupts, output, sources, stops, unfrozen
 from jobkit.worker.execution import Execution

@@ -2,8 +2,7 @@
 
 import os
 import sys
-
-from jobkit.light import TextIO
+from typing import TextIO
 
 # Copying `os.environ` itself would cost as much as the whole of a short call.
 _variables: dict[bytes, bytes] = vars(os.environ)["_data"]
