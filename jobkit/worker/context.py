@@ -5,8 +5,11 @@ from __future__ import annotations
 import mmap
 import os
 import time
-from collections.abc import Callable
-from typing import NoReturn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import NoReturn
 
 CALL_VARIABLE = "JOBKIT_CALL"  # its place in its submission
 
