@@ -39,7 +39,9 @@ class _Unpicklable(NamedTuple):
 class Baseline:
     """The process before a call."""
 
-    def __init__(self) -> None:
+    def __init__(self, code: list[Any]) -> None:
+        self.code = code  # the functions and classes that the call holds
+        self.settings = Settings(code)
         self.packages = dict.fromkeys(filter(str.isidentifier, list(sys.modules)))
         self.modules = _users_modules()
         self.digests = {
@@ -53,9 +55,10 @@ class Baseline:
 class Effects:
     """The changes since a baseline to the user's modules, and to the settings of the process."""
 
-    def __init__(self, before: Baseline, settings: Settings) -> None:
-        now = Baseline()
-        self._settings = settings
+    def __init__(self, before: Baseline) -> None:
+        now = Baseline(before.code)
+        self._settings = now.settings
+        self._settings.drop_unchanged(before.settings)
         self._imported = [name for name in now.modules if name not in before.modules]
         # Importing an installed one may register things, as with the environments of a simulator.
         self._packages = [
@@ -83,7 +86,7 @@ class Effects:
             for each, value in self._values.items()
             if isinstance(now.digests[each], _Unpicklable) or not _can_be_loaded(value)
         ]
-        self.unpicklable += settings.unpicklable
+        self.unpicklable += self._settings.unpicklable
         self.unpicklable += [
             f"sys.modules[{name!r}]"
             for name in self._imported
@@ -168,6 +171,7 @@ def _can_be_found(package: str, search_path: list[str]) -> bool:
     return any(
         finder.find_spec(package, search_path if finder is PathFinder else None)
         for finder in sys.meta_path
+        if hasattr(finder, "find_spec")  # an old `six` installs one without
     )
 
 

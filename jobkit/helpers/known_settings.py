@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -43,25 +44,29 @@ def _flattened(options: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 def _read_logging(logging: Any) -> dict[str, Any]:
     """What `basicConfig` makes. A handler holds a lock, so it is described instead."""
-    handlers = [
-        (getattr(each, "baseFilename", None) or each.stream.name, each.level, each.formatter)
-        for each in logging.root.handlers
-        if type(each) is logging.FileHandler
-        or (type(each) is logging.StreamHandler and hasattr(each.stream, "name"))
-    ]
-    return {"root": (logging.root.level, handlers)}
+    handlers = {_destination(each): (each.level, each.formatter) for each in logging.root.handlers}
+    # With only some of them back, a later `basicConfig` would not add the rest.
+    return {"level": logging.root.level} | ({} if "" in handlers else handlers)
 
 
-def _write_logging(logging: Any, _key: str, root: Any) -> None:
-    level, descriptions = root
-    handlers = []
-    for name, threshold, formatter in descriptions:
-        stream = sys.stdout if name == "<stdout>" else sys.stderr
-        is_file = os.path.isabs(str(name))
-        handlers.append(logging.FileHandler(name) if is_file else logging.StreamHandler(stream))
-        handlers[-1].setLevel(threshold)
-        handlers[-1].setFormatter(formatter)
-    logging.basicConfig(level=level, handlers=handlers, force=True)
+def _destination(handler: Any) -> str:
+    streams = {id(sys.stdout): "stdout", id(sys.stderr): "stderr"}
+    stream = streams.get(id(getattr(handler, "stream", None)), "")
+    return str(getattr(handler, "baseFilename", stream))
+
+
+def _write_logging(logging: Any, key: str, value: Any) -> None:
+    if key == "level":
+        logging.root.setLevel(value)
+    elif key not in map(_destination, logging.root.handlers):
+        with contextlib.suppress(OSError):  # its folder may have been the last node's
+            handler = (
+                logging.FileHandler(key)
+                if os.path.isabs(key)
+                else logging.StreamHandler(getattr(sys, key))
+            )
+            handler.level, handler.formatter = value
+            logging.root.addHandler(handler)
 
 
 def _write_warnings(warnings: Any, _key: str, filters: list[Any]) -> None:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from jobkit.calls import definitions
 from jobkit.ownership import is_users_module
-from jobkit.worker.stepping.sites import variables_in
+from jobkit.worker.stepping.sites import names_in, variables_in
 
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_DEREF")
 _STORES = ("STORE_GLOBAL", "STORE_NAME", "STORE_FAST", "STORE_DEREF")
@@ -45,7 +45,7 @@ def _search(code: frozenset[object], _modules_imported: int) -> set[Mention]:
         seen[id(each)] = each
         if isinstance(each, FunctionType) and is_users_module(each.__globals__.get("__name__")):
             scope = collections.ChainMap(definitions.closure(each), each.__globals__)
-            known = {name: scope[name] for name in _names_in(each.__code__) if name in scope}
+            known = {name: scope[name] for name in names_in(each.__code__) if name in scope}
             paths = {name: _path_of(value) for name, value in known.items()}
             own = set(_scan(each.__code__, paths, scope.get("__package__")))
             waiting += [*known.values(), *(look_up(path) for path, _ in own if _is_users(path))]
@@ -87,13 +87,6 @@ def _path_of(value: object) -> str:
     return ".".join(definitions.name_of(value)) if is_named else ""
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from (*code.co_names, *code.co_freevars)
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names_in(inner)
-
-
 def _scan(code: CodeType, paths: dict[str, str], package: str | None) -> Iterator[Mention]:
     program = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
     paths, path, imported = dict(paths), "", ""
@@ -115,7 +108,7 @@ def _scan(code: CodeType, paths: dict[str, str], package: str | None) -> Iterato
             path = last and f"{last}.{name}"
         elif last and action == "STORE_ATTR":
             yield Mention(f"{last}.{name}", is_assigned=True)
-        elif last and any(after.opname == "STORE_SUBSCR" for after in program[index : index + 2]):
+        elif last and index + 1 < len(program) and program[index + 1].opname == "STORE_SUBSCR":
             yield Mention(last + ITEM, is_assigned=True)
         elif last:
             yield Mention(last)

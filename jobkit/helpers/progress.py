@@ -12,7 +12,6 @@ from typing import Any
 
 from jobkit.delayed import DelayedSubmission
 from jobkit.helpers.effects import Baseline, Effects
-from jobkit.helpers.settings import Settings
 from jobkit.helpers.sharing import Shared, shared_with_later
 from jobkit.worker.stepping.loop import Steps
 
@@ -20,7 +19,7 @@ from jobkit.worker.stepping.loop import Steps
 class Progress:
     def __init__(self) -> None:
         self._effects: dict[DelayedSubmission, Effects] = {}
-        self._running: tuple[DelayedSubmission, Shared, Baseline] | None = None
+        self._running: tuple[DelayedSubmission, Baseline] | None = None
 
     def run(self, calls: list[DelayedSubmission]) -> list[Any]:
         shared = shared_with_later(calls)
@@ -39,7 +38,7 @@ class Progress:
             if call in self._effects:
                 self._effects[call].repeat()
             else:
-                self._running = call, shared, Baseline()
+                self._running = call, Baseline(shared.code)
                 call.result()
                 self._note_effects()
             if self._effects[call].unpicklable or shared.digest() != before:
@@ -50,6 +49,6 @@ class Progress:
 
     def _note_effects(self) -> None:
         if self._running and self._running[0].done():
-            call, shared, before = self._running
-            self._effects[call] = Effects(before, Settings(shared.code))
+            call, before = self._running
+            self._effects[call] = Effects(before)
         self._running = None

@@ -6,7 +6,6 @@ and what is stored by the functions like `set_level` that it calls. None of thos
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import pickle
 import pkgutil
@@ -21,7 +20,8 @@ from jobkit.helpers.known_settings import KNOWN
 from jobkit.pickler.core import dumps
 
 _SETTER = re.compile(r"(set|use|enable|disable|config|update).*", re.IGNORECASE)
-_PUT_BACK_ELSEWHERE = re.compile(r"(os\.environ|sys\.(path|modules|std\w+)|jobkit)\b")
+_PUT_BACK_ELSEWHERE = re.compile(r"(os\.environ|sys\.(path|modules)|logging\.root)\b")
+_OF_ONE_PROCESS = re.compile(r"(sys\.std\w+|builtins\.print|jobkit)\b")
 _PLAIN = {type(None), bool, int, float, str}
 
 
@@ -32,15 +32,27 @@ class Settings:
         self._known = [_read_known(place) for place in range(len(KNOWN))]
         self._assigned: dict[str, bytes] = {}
         self._entries: dict[str, dict[Any, Any]] = {}
-        self.unpicklable: list[str] = []
+        self.unpicklable: dict[str, int] = {}  # each with its value's id
         for path, is_assigned in sorted(mentions.of_installed_code(frozenset(code))):
-            if _PUT_BACK_ELSEWHERE.match(path):
+            if _PUT_BACK_ELSEWHERE.match(path) or _OF_ONE_PROCESS.match(path):
                 continue
             if is_assigned:
                 self._keep(path)
             elif _SETTER.fullmatch(path.rpartition(".")[2]):
                 for stored in _stored_by(path):
                     self._keep_if_plain(stored)
+
+    def drop_unchanged(self, before: Settings) -> None:
+        for now, then in zip(
+            [*self._known, self._assigned], [*before._known, before._assigned], strict=True
+        ):
+            for key in [key for key in now if now[key] == then.get(key)]:
+                del now[key]
+        self.unpicklable = {
+            path: value
+            for path, value in self.unpicklable.items()
+            if value != before.unpicklable.get(path)
+        }
 
     def repeat(self) -> None:
         for place, saved in enumerate(self._known):
@@ -52,7 +64,9 @@ class Settings:
                     table.write(module, key, pickle.loads(saved[key]))
         for path, value in self._assigned.items():
             owner, _, name = path.rpartition(".")
-            setattr(pkgutil.resolve_name(owner), name, pickle.loads(value))
+            module = pkgutil.resolve_name(owner)
+            if _pickled(getattr(module, name, mentions.MISSING)) != value:  # others may hold it
+                setattr(module, name, pickle.loads(value))
         for path, entries in self._entries.items():
             pkgutil.resolve_name(path).update(entries)
 
@@ -60,10 +74,10 @@ class Settings:
         if path.endswith(mentions.ITEM):
             self._keep_if_plain(path.removesuffix(mentions.ITEM))
         elif (value := mentions.look_up(path)) is not mentions.MISSING:
-            try:
-                self._assigned[path] = dumps(value)
-            except Exception:
-                self.unpicklable.append(path)
+            if pickled := _pickled(value):
+                self._assigned[path] = pickled
+            else:
+                self.unpicklable[path] = id(value)
 
     def _keep_if_plain(self, path: str) -> None:
         """Anything else may be a cache or a connection, which a package makes for itself."""
@@ -76,13 +90,18 @@ class Settings:
 
 def _read_known(place: int) -> dict[str, bytes]:
     name, table = KNOWN[place]
-    pickled = {}
-    # Another version may lack a setting, and one may hold something that cannot be pickled.
-    with contextlib.suppress(Exception):
-        for key, value in table.read(sys.modules[name]).items():
-            with contextlib.suppress(Exception):
-                pickled[key] = dumps(value)
-    return pickled
+    try:
+        values = table.read(sys.modules[name])
+    except Exception:  # it is not imported, or is a version without these
+        return {}
+    return {key: pickled for key, value in values.items() if (pickled := _pickled(value))}
+
+
+def _pickled(value: object) -> bytes:
+    try:
+        return dumps(value)
+    except Exception:
+        return b""
 
 
 def _stored_by(setter: str) -> Iterator[str]:

@@ -202,3 +202,24 @@ def test_the_settings_of_the_usual_libraries_are_put_back(run_script):
         print(*job.result(120)[-1], job.stdout().split())
     """
     assert run_script(script) == "8 True False True 7 pandas ['configure']"
+
+
+@pytest.mark.slow
+def test_calls_that_each_set_up_logging_are_skipped_and_go_on_logging(run_script):
+    script = """
+        import jobkit, logging.handlers
+        def work(name):
+            if name == "first":
+                logging.root.handlers = []
+            handlers = [logging.StreamHandler(), logging.handlers.RotatingFileHandler("run.log")]
+            logging.basicConfig(handlers=handlers, format="%(message)s")
+            if name == "last" and not jobkit.JobEnvironment().attempt:
+                jobkit.JobEnvironment().requeue()
+            logging.warning(name)
+        sequence = jobkit.helpers.FunctionSequence()
+        for name in ("first", "second", "last"):
+            sequence.add(work, name)
+        jobkit.LocalExecutor("logs").submit(sequence).result(60)
+        print(*open("run.log").read().split())
+    """
+    assert run_script(script) == "first second last"
