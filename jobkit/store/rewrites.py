@@ -37,4 +37,4 @@ def commands(submission_path: str, call: str) -> list[tuple[float, float]]:
 
 
 def _marker(submission_path: str, source: str) -> str:
-    return f"{submission_path}/wrote.{crc32(os.fsencode(source)):08x}"
+    return f"{submission_path}/wrote.{crc32(os.fsencode(os.path.realpath(source))):08x}"

@@ -70,7 +70,9 @@ def install(path: str, search_path: Sequence[str] = (), stamp: str = "") -> None
 
 def _thaw(source: str) -> None:
     """A module that the job generates must be the one that it imports, not an earlier job's."""
-    if source in texts or unfrozen.is_beyond_search(os.path.dirname(source)):
+    ending = os.sep + os.path.basename(source)  # the rest of its path may go through a link
+    may_be_frozen = any(path.endswith(ending) for path in texts)
+    if may_be_frozen or unfrozen.is_beyond_search(os.path.dirname(source)):
         authorship.claim(source)
         texts.pop(source, None)
 

@@ -280,3 +280,11 @@ def test_commands_do_not_thaw_an_edit_or_an_equal_module(project):
         print(edited.VALUE, equal.VALUE, beside.VALUE)
     """
     assert project.run(INSTALL_STAMPED, "import time; time.sleep(0.05)", use) == "1 2 3"
+
+
+def test_a_job_imports_the_module_that_it_writes_through_a_link(project):
+    project.write("kernel.py", "VALUE = 1")
+    project.run(FREEZE)
+    (project.root.parent / "link").symlink_to(project.root)
+    use = "open('../link/kernel.py', 'w').write('VALUE = 2'); import kernel; print(kernel.VALUE)"
+    assert project.run(INSTALL_STAMPED, use) == "2"

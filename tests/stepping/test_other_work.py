@@ -3,6 +3,7 @@
 import argparse
 import re
 import uuid
+import weakref
 
 import pytest
 
@@ -86,6 +87,54 @@ def test_a_list_of_work_that_has_shrunk_is_refused(tmp_path):
     assert call.attempt(at_tick=15) is STOPPED
     with pytest.raises(CheckpointMismatchError, match="the seed of a later run"):
         call.attempt()
+
+
+def test_a_variable_called_attempt_names_its_run(tmp_path):
+    def function():
+        for attempt in todo(tmp_path):
+            train(tmp_path, lambda attempt=attempt: attempt)
+
+    call = Call(tmp_path, function)
+    assert [call.attempt(at_tick=15), call.attempt()] == [STOPPED, None]
+    assert (totals(tmp_path), call.ticks) == ([10, 20, 30], 33)
+
+
+def test_progress_that_is_read_from_the_disk_is_not_other_work(tmp_path):
+    def function():
+        for fold in range(3):
+            done = len(list(tmp_path.glob("*.done")))
+            print(done)
+            train(tmp_path, lambda fold=fold: fold)
+
+    call = Call(tmp_path, function)
+    assert [call.attempt(at_tick=15), call.attempt()] == [STOPPED, None]
+    assert totals(tmp_path) == [0, 10, 20]
+
+
+class Keys(dict):
+    def __getattr__(self, name):
+        return self.setdefault(name, Keys())
+
+
+OPTIONS = Keys(rate=2)
+
+
+def test_looking_at_globals_and_items_leaves_them_alone(tmp_path):
+    def function():
+        gone = weakref.proxy(Config())
+        items = [Keys(size=1), gone]
+        return [OPTIONS.rate for _ in steps(items, {})], list(OPTIONS), list(items[0])
+
+    assert Call(tmp_path, function).attempt() == ([2, 2], list(OPTIONS), ["size"])
+
+
+def test_a_loop_may_follow_one_that_was_refused(tmp_path):
+    def function():
+        with pytest.raises(TypeError):
+            list(steps(1, {"batches": (n for n in ())}))
+        return list(steps(2, {}))
+
+    assert Call(tmp_path, function).attempt() == [0, 1]
 
 
 def test_what_differs_between_attempts_at_the_same_work_costs_no_step(tmp_path, capfd):
@@ -176,3 +225,23 @@ def test_a_job_may_requeue_itself_between_epochs_whatever_differs(local):
 
     job = local.submit(function)
     assert (job.result(60), len(job.stdout().split()), len(job.attempts)) == (6, 6, 4)
+
+
+def fit(state, folder):
+    for _ in steps(2, state):
+        state["steps"] += 1
+        print(folder)
+
+
+@pytest.mark.slow
+def test_a_job_may_requeue_itself_before_its_next_loop_whatever_differs(local):
+    def function():
+        folder, state = uuid.uuid4().hex, {"steps": 0}
+        fit(state, folder)
+        if not jobkit.JobEnvironment().attempt:
+            jobkit.JobEnvironment().requeue()
+        fit(state, folder)
+        return state["steps"]
+
+    job = local.submit(function)
+    assert (job.result(60), len(job.stdout().split())) == (4, 4)

@@ -220,6 +220,8 @@ def test_items_in_another_order_are_refused(tmp_path, wrap):
     [
         lambda name: dict.fromkeys(range(30)) | {"name": name},
         lambda name: SimpleNamespace(name=name),
+        lambda name: Slotted(ord(name)),
+        lambda name: {"tokens": [ord(name)] * 100},
         lambda name: (np.full(3, ord(name)), None),
     ],
 )

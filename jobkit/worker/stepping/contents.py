@@ -6,6 +6,7 @@ import collections
 import enum
 import functools
 import itertools
+import math
 import numbers
 import operator
 import os
@@ -52,17 +53,27 @@ def walk(state: Mapping[Any, Any], room: float) -> Iterator[tuple[str, Any]]:
                 queue.append((name, value))
 
 
-def parts_of(value: Any, room: int) -> Iterator[tuple[str, Any]]:
+def parts_of(value: Any, room: int) -> list[tuple[str, Any]]:
     """The value, then what it holds as a container or in its attributes, by path."""
-    yield "", value
-    if isinstance(value, SCALARS) or type(value).__module__.startswith("jobkit."):
-        return
-    if type(value).__name__ == "DictConfig":  # Hydra's, whose entries are wrapped
-        value = sys.modules["omegaconf"].OmegaConf.to_container(value)
-    elif type(value).__dictoffset__ and not (callable(value) or isinstance(value, dict)):
-        value = vars(value)
-    for path, part in itertools.islice(walk({0: value}, room), 2 * room):
-        yield path.removeprefix("state[0]"), part
+    try:
+        if isinstance(value, SCALARS) or type(value).__module__.startswith("jobkit."):
+            return [("", value)]
+        inside = itertools.islice(walk({0: _opened(value)}, room), 2 * room)
+        return [("", value), *((path.removeprefix("state[0]"), part) for path, part in inside)]
+    except Exception:  # it may be anything: a dead proxy, or a dict that a thread is filling
+        return []
+
+
+def _opened(value: Any) -> Any:
+    kind = type(value)
+    if kind.__module__ == "omegaconf.dictconfig":  # Hydra's, whose entries are wrapped
+        return sys.modules["omegaconf"].OmegaConf.to_container(value)
+    if callable(value) or isinstance(value, dict):
+        return value
+    if kind.__dictoffset__:
+        return vars(value)
+    slots = getattr(kind, "__slots__", ())
+    return {name: getattr(value, name, None) for name in slots} if slots else value
 
 
 def _entries(container: Any) -> Iterator[tuple[Any, Any]]:
@@ -80,16 +91,26 @@ def number_for(value: Any) -> int | None:
     """For a scalar, or for a sample of an array."""
     if type(value) in (int, float):
         return crc32(pickle.dumps(value))  # `hash` takes -1 for -2
-    if isinstance(value, SCALARS):
+    kind: type = type(value)
+    if issubclass(kind, SCALARS):
         return fingerprint(value)
-    if type(value).__name__ not in ("ndarray", "Tensor", "Parameter"):
+    if kind.__name__ not in ("ndarray", "Tensor", "Parameter", "DataFrame", "Series"):
         return None
     try:
-        flat = value.flat if hasattr(value, "flat") else value.detach().reshape(-1)
-        sample = flat[:: len(flat) // _SAMPLES + 1].tolist()
+        return hash((*value.shape, *map(fingerprint, _sample_of(value).tolist())))
     except Exception:  # a sparse tensor, one without data, or a namesake
         return None
-    return hash((*value.shape, *map(fingerprint, sample)))
+
+
+def _sample_of(array: Any) -> Any:
+    """Without a copy of the whole, which for a view of windows would be huge."""
+    if hasattr(array, "iloc"):
+        array = array.head(_SAMPLES).to_numpy()
+    size = math.prod(array.shape)
+    step = size // _SAMPLES + 1
+    if hasattr(array, "flat"):
+        return array.flat[::step]
+    return array.detach().take(sys.modules["torch"].arange(0, size, step, device=array.device))
 
 
 def fingerprint(value: Any) -> int:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import dis
 import io
 import os
-import pickle
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
+from zlib import crc32
 
 from jobkit.pickler.core import dumps
 from jobkit.worker.stepping import pickling
@@ -65,15 +65,15 @@ def find_aliased(objects: dict[str, Any], caller: CodeType) -> dict[str, Any]:
     return aliased
 
 
-def refuse_if_changed(fresh: dict[str, Any], saved: dict[str, Any]) -> None:
-    for entry in fresh.keys() & saved.keys():
-        if _settled(fresh[entry]) != _settled(saved[entry]):
-            raise CheckpointMismatchError(
-                f"{entry} has changed and comes back only as a copy, but the loop reads it "
-                f"through a variable. Write {entry} in place of that"
-            )
+def digests(objects: dict[str, Any]) -> dict[str, int]:
+    """To compare within this process, since a pickle may hold addresses."""
+    # Some types make their `__dict__` only when asked for it, and pickle differently from then on.
+    return {name: crc32(dumps((getattr(it, "__dict__", 0), it))) for name, it in objects.items()}
 
 
-def _settled(value: object) -> bytes:
-    """Round trips settle what is shared and what is filled in by default, which a pickle shows."""
-    return dumps(pickle.loads(dumps(pickle.loads(dumps(value)))))
+def refuse_changed(entries: list[str]) -> None:
+    for entry in entries:
+        raise CheckpointMismatchError(
+            f"{entry} has changed and comes back only as a copy, but the loop reads it "
+            f"through a variable. Write {entry} in place of that"
+        )

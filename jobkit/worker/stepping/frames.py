@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
+import dis
 import inspect
 import numbers
 import sys
@@ -14,7 +14,9 @@ from typing import Any
 
 from jobkit.ownership import is_users_module
 from jobkit.worker.context import CallContext
+from jobkit.worker.stepping.sites import names_in, site_at, variables_in
 
+_PLAIN = (str, numbers.Number, PurePath, dict)
 _OWN_REFERENCES = 3  # the frame's, a variable's and that of `getrefcount`
 
 
@@ -50,28 +52,51 @@ def variables_of(frame: FrameType) -> dict[str, Any]:
 
 
 def globals_of(frames: list[FrameType]) -> dict[str, dict[str, Any]]:
-    """The settings in the user's modules and classes that these frames run or name, by home."""
+    """By their home, the user's settings that these frames name, or the functions that they do."""
     homes: dict[str, Any] = {}
+    names: set[str] = set()
     for frame in frames:
         if not is_users_module(own := frame.f_globals.get("__name__", "")):
             continue
         homes[own] = frame.f_globals
+        names |= names_in(frame.f_code)
         for named in map(frame.f_globals.get, frame.f_code.co_names):
-            if isinstance(named, ModuleType) and is_users_module(named.__name__):
+            if type(named) is ModuleType and is_users_module(named.__name__):
                 homes[named.__name__] = vars(named)
-            elif isinstance(named, FunctionType) and is_users_module(named.__module__):
+            elif type(named) is FunctionType and is_users_module(named.__module__):
                 homes[named.__globals__.get("__name__", "")] = named.__globals__
-            elif isinstance(named, type) and is_users_module(named.__module__):
+                names |= names_in(named.__code__)
+            elif type(named) is type and is_users_module(named.__module__):
                 homes[named.__qualname__] = vars(named)
-    return {home: dict(filter(_is_setting, scope.items())) for home, scope in homes.items()}
+    return {
+        home: {name: scope[name] for name in names if _is_setting(scope.get(name))}
+        for home, scope in homes.items()
+    }
 
 
-def _is_setting(variable: tuple[str, Any]) -> bool:
-    kind: type = type(variable[1])
-    return _holds_settings(kind) and not variable[0].startswith("__")
-
-
-@functools.lru_cache(maxsize=1024)
-def _holds_settings(kind: type) -> bool:
+def _is_setting(value: object) -> bool:
+    kind = type(value)
     is_config = dataclasses.is_dataclass(kind) or kind.__name__.endswith(("Namespace", "Config"))
-    return is_config or issubclass(kind, str | numbers.Number | PurePath | dict)
+    return is_config or issubclass(kind, _PLAIN)
+
+
+def has_no_loop_ahead(frames: list[FrameType]) -> bool:
+    """Whether these frames neither repeat what they are doing, nor name a `steps` loop after it."""
+    for frame in frames:
+        site = site_at(frame.f_code, frame.f_lasti)
+        ahead = (each for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti)
+        names = variables_in(ahead, "LOAD", scopes="FAST|DEREF|GLOBAL|ATTR|METHOD")
+        scope = frame.f_globals | variables_of(frame)
+        if site.turns or site.is_in_while or _leads_to_steps(names, scope, set()):
+            return False
+    return True
+
+
+def _leads_to_steps(names: set[str], scope: dict[str, Any], seen: set[object]) -> bool:
+    functions = {each for each in map(scope.get, names) if type(each) is FunctionType} - seen
+    seen |= functions
+    return "steps" in names or any(
+        _leads_to_steps(names_in(each.__code__), each.__globals__, seen)
+        for each in functions
+        if is_users_module(each.__module__)
+    )

@@ -40,7 +40,7 @@ _ROOM = 64
 class Identity(NamedTuple):
     traits: Traits
     may_share_place: bool
-    unread: tuple[str, ...]  # the values of variables that nothing reads until the loop is over
+    unread: tuple[str, ...]  # variables that neither the loop nor the calls to it read
 
 
 def identify(state: Mapping[Any, Any], call: CallContext) -> Identity:
@@ -107,10 +107,8 @@ def _hints(state: Mapping[Any, Any]) -> Traits:
 
 
 def _is_of_this_attempt(name: str, value: object, call: CallContext) -> bool:
-    """Whether it is a reading of a clock, this process's id, or the attempt's number."""
+    """Whether it is a reading of a clock, or this process's id."""
     if type(value) is float and value % 1:
         age = time.monotonic() - call.began
         return any(0 <= clock() - value <= age + 1 for clock in (time.time, time.monotonic))
-    if type(value) is not int:
-        return False
-    return name.endswith("attempt") or ("pid" in name and value == os.getpid())
+    return "pid" in name and type(value) is int and value == os.getpid()

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from jobkit.worker.stepping import instances
 
+_METHODS = ("state_dict", "load_state_dict")
 _LOCKS = type(threading.Lock()), type(threading.RLock())
 
 
@@ -23,8 +24,12 @@ class Kind(NamedTuple):
 
 
 def has_state_dict(value: object) -> bool:
-    methods = ("state_dict", "load_state_dict")
-    return not isinstance(value, type) and all(hasattr(value, name) for name in methods)
+    # A dict may answer for its keys as attributes, and make up those that it lacks.
+    owner = type(value) if isinstance(value, dict) else value
+    try:
+        return not isinstance(value, type) and all(hasattr(owner, name) for name in _METHODS)
+    except Exception:  # from a `__getattr__` that forwards to such a dict
+        return False
 
 
 def kind_of(value: Any, is_attribute: bool = False) -> Kind | None:

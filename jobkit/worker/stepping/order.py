@@ -7,19 +7,20 @@ proves nothing. One that is found on the other side of the last finished step do
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
 from typing import Any
 
 from jobkit.store.checkpoints import Mark
 from jobkit.worker.stepping.contents import SCALARS, number_for, parts_of
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
+from jobkit.worker.stepping.sources import DICT_VIEWS
 
 _SAMPLES = 64
 _ROOM = 64
 
 
-def check(items: Sequence[Any], mark: Mark) -> None:
+def check(items: Any, mark: Mark) -> None:
     """Compare the mark's samples with the items, and take new ones."""
+    items = list(items) if type(items) in DICT_VIEWS else items
     moved = [
         (place, digest)
         for place, digest in (mark.samples if mark.step else ())
@@ -31,7 +32,7 @@ def check(items: Sequence[Any], mark: Mark) -> None:
             sides[_digest(item)].add(place < mark.step)
         if any(sides[digest] == {place >= mark.step} for place, digest in moved):
             raise error(mark)
-    if len(items) and not isinstance(items[0], SCALARS):  # of those, every one is checked
+    if len(items) and not issubclass(type(items[0]), SCALARS):  # of those, every one is checked
         places = range(0, len(items), len(items) // _SAMPLES + 1)
         mark.samples = [[place, _digest(items[place])] for place in places]
 
@@ -44,4 +45,7 @@ def error(mark: Mark) -> CheckpointMismatchError:
 
 
 def _digest(item: Any) -> int:
-    return hash(tuple(number_for(part) or 0 for _, part in parts_of(item, _ROOM)))
+    parts = [part for _, part in parts_of(item, _ROOM)]
+    # Long lists, such as those of tokens, are left shut by the search.
+    heads = [each for part in parts if type(part) in (list, tuple) for each in part[:_ROOM]]
+    return hash(tuple(number_for(part) or 0 for part in parts + heads))

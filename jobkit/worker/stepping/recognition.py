@@ -74,7 +74,8 @@ def changed_input(identity: Identity, mark: Mark) -> str:
 
 def _changed_inputs(identity: Identity, mark: Mark) -> list[str]:
     changes = _differences((VALUE, GLOBAL), identity.traits, mark)
-    return [name for name in changes if name.partition("[")[0] not in identity.unread]
+    inputs = [name for name in changes if name.partition("[")[0] not in identity.unread]
+    return [name for name in inputs if not name.endswith("attempt")]  # which always differs
 
 
 def _refuse_work_of_a_later_run(identity: Identity, mark: Mark, later: list[Mark]) -> None:

@@ -10,10 +10,9 @@ from typing import TypeVar
 from jobkit.worker import context
 from jobkit.worker.stepping.alone import Alone
 from jobkit.worker.stepping.cautions import Cautions
-from jobkit.worker.stepping.frames import frames_of
+from jobkit.worker.stepping.frames import frames_of, has_no_loop_ahead
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.saver import Saver
-from jobkit.worker.stepping.sites import site_at
 from jobkit.worker.stepping.together import Together
 from jobkit.worker.stepping.tracked import TrackedLoop
 
@@ -38,17 +37,22 @@ class Session:
             yield from steps.items
             return
         self._cautions.inspect(steps)
-        if trail.innermost.admit():
-            yield from TrackedLoop(steps, self.saver, self._cautions).run()
-        else:
+        if not trail.innermost.admit():
             yield from self._without_saving(steps)
+            return
+        try:
+            loop = TrackedLoop(steps, self.saver, self._cautions)
+        except Exception:
+            trail.innermost.loops_met -= 1  # it has no mark, and the function may go on without it
+            raise
+        yield from loop.run()
 
     def requeue(self) -> None:
         """A loop stops at its next boundary. Outside all loops there may never be one."""
         self.owes_a_stop, trail, flags = True, self.saver.trail, self.saver.call.flags
         if trail.innermost is trail.top and threading.current_thread() is self._thread:
-            sites = (site_at(each.f_code, each.f_lasti) for each, _ in frames_of(self.saver.call))
-            if not (flags[context.STOP] or any(site.turns or site.is_in_while for site in sites)):
+            frames = [frame for frame, _ in frames_of(self.saver.call)]
+            if not flags[context.STOP] and has_no_loop_ahead(frames):
                 trail.note_requeue()
             flags[context.STOP] = 1  # only now, since other ranks' saving begins with it
             self.saver.stop_between_loops()

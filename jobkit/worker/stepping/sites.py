@@ -21,7 +21,7 @@ class Site(NamedTuple):
     number: int  # of the instruction
     turns: list[set[str]]  # the variables of each `for` around it
     given: set[str]  # the other variables that may tell one visit from the next
-    read: set[str]  # the variables that are read before it, or in the `for` that it is
+    read: set[str]  # the variables that it is given: arguments, and those that its statement reads
     fixed: set[str]  # the variables that the `while` around it cannot assign
     is_in_while: bool
     is_in_map: bool
@@ -44,9 +44,10 @@ def site_at(code: CodeType, offset: int) -> Site:
     starred = sum(bool(code.co_flags & flag) for flag in (CO_VARARGS, CO_VARKEYWORDS))
     arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
     given.update(arguments, code.co_freevars)
+    statement = list(itertools.takewhile(_leaves_a_value, reversed(program[:here])))
     end = program[here].argval if program[here].opname == "FOR_ITER" else offset
-    read = variables_in([each for each in program if each.offset <= end], "LOAD")
-    statement = itertools.takewhile(_leaves_a_value, reversed(program[:here]))
+    body = [each for each in program[here:] if each.offset < end]
+    read = {*arguments, *variables_in(statement + body, "LOAD")}
     is_in_map = any((each.opname, each.argval) == ("LOAD_GLOBAL", "map") for each in statement)
     fixed = {*code.co_varnames} - {*code.co_cellvars} - _stored(repeated)
     return Site(here, turns, given, read, fixed, bool(repeated), is_in_map)
@@ -94,6 +95,12 @@ def variables_in(
         actions = re.findall(f"(LOAD|STORE)_(?:{scopes})", each.opname)
         names |= {name for name, done in zip(both, actions, strict=False) if done == action}
     return names
+
+
+def names_in(code: CodeType) -> set[str]:
+    """The globals, attributes and free variables that it names, or the functions inside it."""
+    inner = (names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return {*code.co_names, *code.co_freevars}.union(*inner)
 
 
 def _leaves_a_value(instruction: dis.Instruction) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 _WRAPPERS = (enumerate, zip, map, filter, itertools.islice)
+DICT_VIEWS: tuple[type, ...] = (type({}.values()), type({}.items()))
 _OVER_CONTAINERS: tuple[type, ...] = tuple(type(iter(each())) for each in (list, tuple, set))
 
 
@@ -36,7 +37,8 @@ def is_sized(items: Iterable[Any]) -> bool:
 
 def is_collection(source: object) -> bool:
     """Whether its items exist already, so that looking at them changes nothing."""
-    return type(source) in (list, tuple) or type(source).__name__ in ("ndarray", "Tensor")
+    kind = type(source)
+    return kind in (list, tuple, *DICT_VIEWS) or kind.__name__ in ("ndarray", "Tensor")
 
 
 def _loads_a_stream(source: object) -> bool:

@@ -37,6 +37,7 @@ class LoopState:
         self._on_entry = {name: _remember(value) for name, value in found.values()}
         self._aliased = copies.find_aliased(others, steps.caller) if others else {}
         copies.refuse_unpicklable(others, dict(found.values()))
+        self._digests_on_entry = copies.digests(self._aliased)
         # Lists in `state` that the loop runs over, and that its steps may therefore change.
         self.work_lists = [
             each for each in sources(items) if isinstance(each, list) and id(each) in found
@@ -52,7 +53,9 @@ class LoopState:
             for name, value in anchors.items()
             if (kind := _kind_of(name, value))
         }
-        saved = dict(self._state), contents, generators, self._still_held(self._aliased)
+        digests = copies.digests(self._still_held(self._aliased))
+        changed = [name for name in digests if digests[name] != self._digests_on_entry[name]]
+        saved = dict(self._state), contents, generators, changed
         return pickling.dump(saved, file, anchors)
 
     def restore(self, snapshots: Snapshots, name: str) -> dict[str, Any]:
@@ -70,8 +73,8 @@ class LoopState:
             return anchors[anchor]
 
         with snapshots.open(name) as (file, blocks):
-            entries, contents, generators, aliased = pickling.load(file, blocks, find)
-        copies.refuse_if_changed(self._aliased, aliased)
+            entries, contents, generators, changed = pickling.load(file, blocks, find)
+        copies.refuse_changed(changed)
         for anchor, saved in contents.items():
             kind = _kind_of(anchor, find(anchor))
             assert kind

@@ -115,7 +115,7 @@ class Trail:
                 self.every_s = self.innermost.every_s
 
     def note_requeue(self) -> None:
-        """The function has asked for it outside all loops, so perhaps because its work is done."""
+        """The function has asked for it after its last loop, so its work may be done."""
         for first in self.top.mark.inner[:1]:
             first.traits |= {_REQUEUED: self._edition}
 
