@@ -1,5 +1,6 @@
 """No wait ends wrongly, and a call runs once."""
 
+import shutil
 import signal
 
 import pytest
@@ -174,3 +175,21 @@ def test_an_id_that_slurm_gives_out_again(own_slurm, folder, run_script, tmp_pat
     gate.open()
     assert new.result() == 0
     assert jobkit.open(folder)[old_id] is new
+
+
+@pytest.mark.slurm
+@pytest.mark.parametrize("packing", [{}, {"workers": 1}, {"tasks_per_node": 2}])
+def test_a_launch_outlasts_a_restart_of_the_controller(on_slurm, fake_command, tmp_path, packing):
+    # What srun prints when the controller goes down in mid-request, which is too brief to aim at.
+    fake_command(
+        "srun",
+        f"""
+        mkdir {tmp_path}/tried 2>/dev/null || exec {shutil.which("srun")} "$@"
+        echo "srun: error: Unable to confirm allocation for job 7: Connection reset by peer" >&2
+        echo "srun: Check SLURM_JOB_ID environment variable. Expired or invalid job 7" >&2
+        exit 1
+        """,
+    )
+    job = on_slurm.map_array(abs, [-1], **packing)[0]
+    assert job.results(60) == [1] * packing.get("tasks_per_node", 1)
+    assert (tmp_path / "tried").exists()
