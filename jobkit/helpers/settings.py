@@ -43,9 +43,8 @@ class Settings:
                     self._keep_if_plain(stored)
 
     def drop_unchanged(self, before: Settings) -> None:
-        for now, then in zip(
-            [*self._known, self._assigned], [*before._known, before._assigned], strict=True
-        ):
+        known = zip(self._known, before._known, strict=True)
+        for now, then in [*known, (self._assigned, before._assigned)]:
             for key in [key for key in now if now[key] == then.get(key)]:
                 del now[key]
         self.unpicklable = {

@@ -24,8 +24,9 @@ from zlib import crc32
 from jobkit.worker.context import CallContext
 from jobkit.worker.stepping import randomness
 from jobkit.worker.stepping.contents import fingerprint, number_for, parts_of, walk
-from jobkit.worker.stepping.frames import frames_of, globals_of
+from jobkit.worker.stepping.frames import frames_of
 from jobkit.worker.stepping.in_place import parameters_of
+from jobkit.worker.stepping.named_globals import globals_of
 from jobkit.worker.stepping.sites import site_at
 
 Traits = dict[str, int]

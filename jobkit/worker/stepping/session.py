@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from jobkit.worker import context
+from jobkit.worker.stepping.ahead import has_no_loop_ahead
 from jobkit.worker.stepping.alone import Alone
 from jobkit.worker.stepping.cautions import Cautions
-from jobkit.worker.stepping.frames import frames_of, has_no_loop_ahead
+from jobkit.worker.stepping.frames import frames_of
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.saver import Saver
 from jobkit.worker.stepping.together import Together
