@@ -20,7 +20,8 @@ SAVED = 2  # set by the call: it has saved, and may be ended at any moment
 DECLINED = 3  # set by the call: its `checkpoint` returned None, so it is not to run again
 TERMINATED = 4  # set by the supervisor: the stop is a SIGTERM, not just a warning
 LEAVES_ALONE = 5  # set by the call: the other ranks will not stop unless they are ended
-FLAG_COUNT = 6
+NUDGED = 6  # set by the runner: it has heard of the stop
+FLAG_COUNT = 7
 
 
 class Stopped(BaseException):

@@ -25,6 +25,7 @@ def install(flags: mmap.mmap, parameters: dict[str, Any]) -> None:
 
     def on_nudge(_number: int, _frame: object) -> None:
         current = context.current()
+        flags[context.NUDGED] = flags[context.STOP]
         if flags[context.STOP] and current and current.save and not current.uses_steps:
             save_and_stop(current)
 

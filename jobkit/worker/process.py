@@ -35,7 +35,7 @@ class Runner:
         self.may_report = True  # until its pipe closes, which is then always ready to read
         self.saved_at: float | None = None
         self.cancelled_at: float | None = None
-        self.was_nudged = False
+        self.next_nudge = 0.0
         self._at = mmap.mmap(-1, POSITION.size)
         POSITION.pack_into(self._at, 0, NO_CALL, 0, 0, 0)
         self._received = bytearray()

@@ -27,6 +27,7 @@ _UNWIND_S = 1.0  # for a function that has saved to run its `finally` blocks
 _LAST_CHANCE_S = 3.0  # Slurm kills 5 s after SIGTERM at the least, and the requeue must come first
 _CANCELLED_SAVE_S = 30.0  # what Slurm gives a job that it cancels, by default
 _TICK_S = 0.02
+_NUDGE_AGAIN_S = 0.25
 
 
 class Supervisor:
@@ -166,8 +167,9 @@ class Supervisor:
         elif self._is_out_of_time(now):
             say("the call did not save within the notice, so it resumes from its last checkpoint")
             runner.kill(Cause.STOPPED)
-        elif not runner.was_nudged:
-            runner.was_nudged = True
+        elif not runner.flags[context.NUDGED] and now >= runner.next_nudge:
+            # On the heels of SIGTERM it may reach another thread, and leave the main one asleep.
+            runner.next_nudge = now + _NUDGE_AGAIN_S
             runner.flags[context.STOP] = 1
             runner.send(stops.NUDGE)
 

@@ -218,3 +218,23 @@ def test_a_requeue_is_not_lost_by_returning_from_the_loop(local):
         return "finished"
 
     assert local.submit(function).result(60) == "finished"
+
+
+def test_a_callable_saves_though_it_sleeps_through_the_first_signal(local, tmp_path):
+    class Sleeper(Checkpointable):
+        has_begun = False
+
+        def __call__(self):
+            if self.has_begun:
+                return "resumed"
+            self.has_begun = True
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])
+            (tmp_path / "begun").touch()
+            signal.sigwait([signal.SIGURG])
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGURG])
+            return time.sleep(3600)
+
+    job = local.submit(Sleeper())
+    wait_until((tmp_path / "begun").exists)
+    job.preempt()
+    assert job.result(20) == "resumed"
