@@ -6,7 +6,6 @@ import contextlib
 import errno
 import os
 import re
-import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -129,17 +128,12 @@ class Slurm(NamedTuple):
     def requeue(self, allocation: str, restart: Restart) -> None:
         # A plain requeue would also revive a job that was cancelled a moment ago.
         words = ["requeue", *([] if restart.revive else ["Incomplete"]), allocation]
-        deadline = time.monotonic() + _REQUEUE_PATIENCE_S
-        while True:
-            try:
-                self._scontrol(*words)
-                break
-            except SchedulerError as error:
-                if "Job is pending execution" in str(error):
-                    break
-                if not commands.may_pass(str(error)) or time.monotonic() > deadline:
-                    raise
-                time.sleep(2)
+        try:
+            command = ["scontrol", *self._cluster_option, *words]
+            commands.check_patiently(command, self.conf, _REQUEUE_PATIENCE_S)
+        except SchedulerError as error:
+            if "Job is pending execution" not in str(error):
+                raise
         changes = [f"Dependency={_after(restart.after)}"] if restart.after else []
         changes += [f"MinMemoryNode={restart.memory}"] if restart.memory else []
         changes += [f"TimeLimit={restart.minutes}"] if restart.minutes else []

@@ -50,6 +50,18 @@ def check(words: Sequence[str], conf: str | None) -> str:
     return out
 
 
+def check_patiently(words: Sequence[str], conf: str | None, patience_s: float) -> str:
+    """Outlasts a restart of the controller. For commands that may safely be repeated."""
+    deadline = time.monotonic() + patience_s
+    while True:
+        try:
+            return check(words, conf)
+        except SchedulerError as error:
+            if not may_pass(str(error)) or time.monotonic() > deadline:
+                raise
+        time.sleep(2)
+
+
 def may_have_acted(error: str) -> bool:
     """Whether it was only the controller's answer that got lost."""
     return bool(_UNANSWERED.search(error))

@@ -18,6 +18,7 @@ from jobkit.slurm.listings import Fields, listed, number
 from jobkit.units import MIB
 
 GPU_LABEL, PARTITION_LABEL = "gpu", "partition"
+_PATIENCE_S = 15.0
 # Before 21.08, the marks * (not responding) and ~ # % (powered down, or changing) stood for words.
 _OUT_OF_SERVICE = re.compile(r"\b(DOWN|DRAIN\w*|FAIL\w*|FUTURE|INVALID_REG)\b")
 _NOT_RESPONDING = re.compile(r"NOT_RESPONDING|\*")
@@ -53,7 +54,8 @@ def read(parameters: Mapping[str, Any], site: str, *, may_be_recent: bool = Fals
 @functools.lru_cache(maxsize=1)
 def _listings(site: str, conf: str | None, _period: float) -> list[str]:
     words = ["scontrol", *([f"--clusters={site}"] if site else []), "--all", "--oneliner", "show"]
-    return [commands.check([*words, what], conf) for what in ("node", "partition", "config")]
+    subjects = ("node", "partition", "config")
+    return [commands.check_patiently([*words, what], conf, _PATIENCE_S) for what in subjects]
 
 
 def parse(

@@ -193,3 +193,17 @@ def test_a_launch_outlasts_a_restart_of_the_controller(on_slurm, fake_command, t
     job = on_slurm.map_array(abs, [-1], **packing)[0]
     assert job.results(60) == [1] * packing.get("tasks_per_node", 1)
     assert (tmp_path / "tried").exists()
+
+
+@pytest.mark.slurm
+def test_planning_outlasts_a_restart_of_the_controller(on_slurm, fake_command, tmp_path):
+    fake_command(
+        "scontrol",
+        f"""
+        mkdir {tmp_path}/tried 2>/dev/null || exec {shutil.which("scontrol")} "$@"
+        echo "slurm_load_partitions error: Connection reset by peer" >&2
+        exit 1
+        """,
+    )
+    job = on_slurm.submit_group(jobkit.PlacementGroup([{"CPU": 1}]), [int])
+    assert (job.results(60), (tmp_path / "tried").exists()) == ([0], True)
