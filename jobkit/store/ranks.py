@@ -8,6 +8,11 @@ from jobkit.store.records import DamagedRecordError
 from jobkit.store.submission import Submission
 
 
+def attempts_reported(submission: Submission, call: int) -> set[str]:
+    names = (name.partition(".") for name in files.names(submission.file("reports")))
+    return {attempt for own, _, attempt in names if own == str(call)}
+
+
 class RankReports:
     FIRST = "first"  # from the rank whose failure or stop ended the attempt for all
 

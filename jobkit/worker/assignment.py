@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from jobkit.store import files
 from jobkit.store.events import Events
-from jobkit.store.ranks import RankReports
+from jobkit.store.ranks import RankReports, attempts_reported
 from jobkit.store.records import LATER, NO_RANK, OWN, Cause, Part, Report
 from jobkit.store.submission import Submission
 from jobkit.worker.status import DISK_FULL, FOLDER_GONE
@@ -103,6 +103,14 @@ class Assignment:
         if self.is_first_round and self.part.kind == OWN:
             return []
         return self.events.earlier(self.call, self.attempt)
+
+    @cached_property
+    def number(self) -> int:
+        """How many attempts came before. Rank 0 records each, unless its node fails first."""
+        attempts = {report.attempt for report in self.earlier}
+        if self.ranks > 1 and not self.is_first_round:
+            attempts |= attempts_reported(self.submission, self.call) - {self.attempt}
+        return len(attempts)
 
     @property
     def ranks(self) -> int:

@@ -36,7 +36,7 @@ def run_lone(
         range(call, call + 1),
         assignment.attempt,
         assignment.allocation,
-        number=len(assignment.earlier),
+        number=assignment.number,
         job_id=assignment.job_id,
         rank=rank,
         ranks=assignment.ranks,
@@ -62,7 +62,7 @@ def _record_start(assignment: Assignment) -> None:
         _explain_silent_end(assignment, earlier[-1])
     # What the scheduler wrote before this offset is about other attempts.
     log = ("", 0, 0, logs.log_size(assignment.log), 0)
-    start = assignment.report(Cause.NONE)._replace(number=len(earlier), log=log)
+    start = assignment.report(Cause.NONE)._replace(number=assignment.number, log=log)
     assignment.events.start(assignment.call, start)
 
 

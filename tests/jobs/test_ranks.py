@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 
@@ -119,3 +120,16 @@ def test_torch_distributed_across_nodes(on_slurm):
         return int(value)
 
     assert on_slurm.options(nodes=2).submit(total).results() == [3, 3]
+
+
+def test_an_attempt_counts_though_rank_0_never_recorded_it(local, folder):
+    # As after a node failure: the first round leaves no start, and only rank 1's report.
+    job = local.options(tasks_per_node=2).submit(lambda: jobkit.JobEnvironment().attempt)
+    assert job.results(60) == [0, 0]
+    [path] = folder.glob(".jobkit/submissions/*")
+    for name in [*path.glob("events/start.*"), *path.glob("events/end.*")]:
+        name.unlink()
+    [script] = path.glob("job.*.sh")
+    subprocess.run(["bash", script, job.job_id, "1"], check=True, timeout=60)
+    code = f"import jobkit; print(jobkit.open({str(folder)!r})[{job.job_id!r}].results(60))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, 1]\n"

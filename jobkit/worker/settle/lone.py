@@ -103,7 +103,7 @@ def _explain(allocation: Allocation, report: Report | None) -> Report:
         files.check_room(assignment.submission.events)
     if report is None:
         report = allocation.killed_report(has_started=bool(start))
-        report = report._replace(number=len(assignment.earlier))
+        report = report._replace(number=assignment.number)
         if not start and allocation.exit_code >= 0:
             message = f"could not start: its launcher exited with status {assignment.status}"
             report = report._replace(cause=Cause.START_FAILURE, message=message)
