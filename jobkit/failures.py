@@ -13,6 +13,7 @@ from jobkit import errors
 from jobkit.errors import FailedJobError, UncompletedJobError
 from jobkit.store.records import NO_RANK, Cause, Manifest, Report
 from jobkit.units import MIB, format_duration, format_size
+from jobkit.worker.dumping import rebuild_exception
 
 _CLASSES = {
     Cause.EXCEPTION: FailedJobError,
@@ -82,12 +83,8 @@ def build_error(cause: Cause, message: str, original: BaseException | None) -> U
 
 def _impersonate(original: Exception, message: str) -> Any:
     joint = _joint_class(cast("Any", type(original)))
-    base: Any = joint
-    while base.__module__ != "builtins":  # the one whose layout it has, as `__new__` demands
-        base = base.__base__
-    error = base.__new__(joint, *original.args)
-    error.args = original.args
-    vars(error).update(vars(original), _remote=(message, original))
+    state = vars(original) | {"_remote": (message, original)}
+    error = rebuild_exception(joint, original.args, state)
     for kind in type(original).__mro__[:-2]:
         for name, field in vars(kind).items():
             # Such as an OSError's errno.

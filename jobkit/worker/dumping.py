@@ -76,8 +76,11 @@ class _Rebuilt:
 
 
 def rebuild_exception(kind: Any, args: tuple[Any, ...], state: dict[str, Any]) -> BaseException:
-    # The nearest built-in base knows how to lay the instance out, and takes any arguments.
-    builtin: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+    """An instance of `kind`, made without its own constructor."""
+    builtin = kind
+    # `__new__` demands the base whose layout it has, which may not be the first in its MRO.
+    while builtin.__module__ != "builtins":
+        builtin = builtin.__base__
     error: BaseException = builtin.__new__(kind, *args)
     error.args = args
     vars(error).update(state)

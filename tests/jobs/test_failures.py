@@ -47,6 +47,19 @@ def test_an_exception_keeps_its_fields(local):
     assert (missing.errno, missing.filename) == (errno.ENOENT, "/no/such/file")
 
 
+def test_an_exception_whose_layout_is_its_second_bases(local):
+    class Unreadable(ValueError, OSError):
+        def __init__(self, *, detail):
+            super().__init__("unreadable")
+            self.detail = detail
+
+    def throw():
+        raise Unreadable(detail="why")
+
+    error = local.submit(throw).exception()
+    assert (isinstance(error, Unreadable), error.detail) == (True, "why")
+
+
 @pytest.mark.parametrize("kind", [StopIteration, TimeoutError, KeyboardInterrupt, SystemExit])
 def test_some_classes_are_only_the_cause(local, kind):
     def throw():
