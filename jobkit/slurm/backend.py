@@ -129,8 +129,7 @@ class Slurm(NamedTuple):
         # A plain requeue would also revive a job that was cancelled a moment ago.
         words = ["requeue", *([] if restart.revive else ["Incomplete"]), allocation]
         try:
-            command = ["scontrol", *self._cluster_option, *words]
-            commands.check_patiently(command, self.conf, _REQUEUE_PATIENCE_S)
+            self._scontrol(*words, patience_s=_REQUEUE_PATIENCE_S)
         except SchedulerError as error:
             if "Job is pending execution" not in str(error):
                 raise
@@ -141,8 +140,9 @@ class Slurm(NamedTuple):
             with contextlib.suppress(SchedulerError):  # it would only start and ask again
                 self._update(allocation, *changes)
 
-    def _scontrol(self, *words: str) -> str:
-        return commands.check(["scontrol", *self._cluster_option, *words], self.conf)
+    def _scontrol(self, *words: str, patience_s: float = 0) -> str:
+        command = ["scontrol", *self._cluster_option, *words]
+        return commands.check_patiently(command, self.conf, patience_s)
 
 
 def _is_by_chance(refusal: SchedulerError) -> bool:

@@ -57,7 +57,7 @@ def check_patiently(words: Sequence[str], conf: str | None, patience_s: float) -
         try:
             return check(words, conf)
         except SchedulerError as error:
-            if not may_pass(str(error)) or time.monotonic() > deadline:
+            if not may_pass(str(error)) or time.monotonic() >= deadline:
                 raise
         time.sleep(2)
 
