@@ -8,7 +8,6 @@ from typing import Any
 
 _Setter = Callable[[Any, Any], object]
 
-
 in_job = False
 in_main: dict[str, Any] = {}
 """What this job has loaded from the submitter's `__main__`, by name."""

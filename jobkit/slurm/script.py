@@ -100,7 +100,7 @@ def _redirection(submission: Submission) -> list[str]:
         "%A": '"${jobkit_allocation%_*}"',
         "%a": '"${SLURM_ARRAY_TASK_ID:-0}"',
     }
-    tokens = filter(None, re.split(f"({'|'.join(logs.PLACEHOLDERS)})", submission.manifest.logs))
+    tokens = filter(None, logs.PLACEHOLDER.split(submission.manifest.logs))
     folder = script.quote(submission.root + "/")
     folder += "".join(values.get(token) or script.quote(token) for token in tokens)
     streams = ("out", submission.stream("err"))

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
 
-PLACEHOLDERS = ("%j", "%t", "%A", "%a")
+PLACEHOLDER = re.compile("(%[jtAa])")
 _BYTES_PER_LINE = 200
 _BLOCK = 64 * 1024
 
 
 def split_folder(folder: str) -> tuple[str, str]:
     """The longest part of `folder` without a placeholder, and the rest."""
-    starts = [folder.index(name) for name in PLACEHOLDERS if name in folder]
-    if not starts:
+    match = PLACEHOLDER.search(folder)
+    if not match:
         return folder, ""
-    cut = folder.rindex(os.sep, 0, min(starts))
+    cut = folder.rindex(os.sep, 0, match.start())
     return folder[:cut] or os.sep, folder[cut + 1 :]
 
 
@@ -24,9 +25,9 @@ def placeholders(job_id: str, rank: int) -> dict[str, str]:
 
 
 def log_folder(root: str, pattern: str, job_id: str, rank: int) -> str:
-    for name, value in placeholders(job_id, rank).items():
-        pattern = pattern.replace(name, value)
-    return os.path.join(root, pattern) if pattern else root
+    values = placeholders(job_id, rank)
+    below = PLACEHOLDER.sub(lambda match: values[match[0]], pattern)
+    return os.path.join(root, below) if below else root
 
 
 def log_name(job_id: str, rank: int, stream: str) -> str:

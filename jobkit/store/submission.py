@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -103,8 +104,8 @@ class Submission:
             script = files.read(self.script(Part(OWN, start, start)))
         except FileNotFoundError:
             return None
-        ticket = script.partition(b"\njobkit_part=")[2].partition(b"\n")[0]
-        return Part.from_ticket(ticket.decode()) if ticket else None
+        ticket = re.search(rb"^jobkit_part=(\S+)$", script, re.MULTILINE)
+        return Part.from_ticket(ticket[1].decode()) if ticket else None
 
     def previews(self, indices: range) -> list[tuple[str, dict[str, Any]]]:
         """Each call's function name, and its arguments by name."""
