@@ -157,12 +157,15 @@ def _is_code(value: object) -> bool:
 
 def _users_modules() -> list[str]:
     """Without `__main__`, whose functions carry their globals, and what libraries generate."""
+    packages = {name: name.partition(".")[0] for name in list(sys.modules)}
+    # Packages are asked first, because a few installed ones hold thousands of modules.
+    users = set(filter(is_users_module, set(packages.values())))
     return [
         name
-        for name in list(sys.modules)
-        if name not in ("__main__", "__mp_main__", "_remote_module_non_scriptable")
+        for name, package in packages.items()
+        if package in users
+        and name not in ("__main__", "__mp_main__", "_remote_module_non_scriptable")
         and is_users_module(name)
-        and is_users_module(name.partition(".")[0])
     ]
 
 
