@@ -19,7 +19,11 @@ def note_command(submission_path: str, call: str, began: float) -> None:
     """One that ends now. `began` is a reading of the monotonic clock."""
     path = f"{submission_path}/{_COMMANDS}{os.uname().nodename}.{os.getpid()}"
     with open(path, "a") as file:
-        file.write(f"{call} {began} {time.monotonic()}\n")
+        os.utime(file.fileno())
+        ended = os.fstat(file.fileno()).st_mtime
+        # Measured after the stamp, so that a delay here widens the span and never shifts it.
+        seconds = time.monotonic() - began
+        file.write(f"{call} {ended - seconds} {ended}\n")
 
 
 def commands(submission_path: str, call: str) -> list[tuple[float, float]]:
@@ -29,10 +33,7 @@ def commands(submission_path: str, call: str) -> list[tuple[float, float]]:
         if name.startswith(_COMMANDS):
             with open(f"{submission_path}/{name}") as file:
                 lines = [line.split() for line in file if line.endswith("\n")]
-                # The last line was written as its command ended, which relates the two clocks.
-                offset = os.fstat(file.fileno()).st_mtime - float(lines[-1][-1]) if lines else 0
-            own = (line[-2:] for line in lines if line[0] == call)
-            spans += [(float(began) + offset, float(ended) + offset) for began, ended in own]
+            spans += [(float(line[-2]), float(line[-1])) for line in lines if line[0] == call]
     return spans
 
 

@@ -261,6 +261,40 @@ def test_a_module_that_a_command_rewrote_is_not_imported_as_frozen(project, run)
     assert other_call == "1"
 
 
+def test_a_rewrite_is_noticed_though_the_note_of_its_command_is_written_late(project):
+    project.write("kernel.py", "VALUE = 1")
+    project.run(FREEZE)
+    use = """
+        import time
+        def read_clock_and_stall(clock=time.monotonic):
+            now = clock()
+            time.sleep(0.2 if "2" in open("kernel.py").read() else 0)
+            return now
+        time.monotonic = read_clock_and_stall
+        os.system("echo VALUE = 2 > kernel.py")
+        import kernel
+    """
+    with pytest.raises(AssertionError, match="changed while"):
+        project.run(INSTALL_STAMPED, use)
+
+
+def test_a_job_refuses_a_module_that_its_command_rewrote(executor, run_script, tmp_path):
+    (tmp_path / "kernel.py").write_text("VALUE = 1")
+    script = """
+        import subprocess, sys, jobkit
+        def generate(value):
+            subprocess.run(f"echo VALUE = {value} > kernel.py", shell=True, check=True)
+            import kernel
+            return kernel.VALUE
+        executor = jobkit.AutoExecutor("logs", cluster=sys.argv[1])
+        print(executor.submit(generate, 2).exception())
+        print(executor.options(snapshot=False).submit(generate, 33).result())
+    """
+    refusal, _, unfrozen = run_script(script, executor.cluster).rpartition("\n")
+    assert f"{tmp_path}/kernel.py changed while this job ran a command" in refusal
+    assert "snapshot=False" in refusal and unfrozen == "33"
+
+
 def test_commands_do_not_thaw_an_edit_or_an_equal_module(project):
     project.write("edited.py", "VALUE = 1")
     project.write("equal.py", "VALUE = 2\n")
