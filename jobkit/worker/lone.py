@@ -8,7 +8,7 @@ from collections.abc import Callable
 from jobkit.store import logs
 from jobkit.store.ranks import RankReports
 from jobkit.store.records import Cause, Report
-from jobkit.worker import context, output, status
+from jobkit.worker import context, output, status, stops
 from jobkit.worker.assignment import Assignment
 from jobkit.worker.lease import Lease, Outcome
 from jobkit.worker.process import Runner
@@ -72,10 +72,7 @@ def _explain_silent_end(assignment: Assignment, start: Report) -> None:
     assert start.log
     cause = cause_in_log(assignment.log, start.log[3]) or Cause.NODE_FAILURE
     assignment.events.stop(assignment.call, start._replace(cause=cause, log=None))
-    output.say(
-        f"the last attempt was killed ({cause.label}) before it could save, "
-        "so this one starts from the last checkpoint, if there is one"
-    )
+    output.say(f"the last attempt was killed ({cause.label}) {stops.UNSAVED}")
 
 
 def _finish(

@@ -15,6 +15,7 @@ SIGNALS = {signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, NUDGE,
 
 # Messages by which a supervisor tells whoever settles how a call was stopped.
 TERMINATED = "was killed by SIGTERM"
+UNSAVED = "before it could save, so the call goes on from its last checkpoint, if there is one"
 DECLINED = "was stopped, and its checkpoint() returned None"
 
 

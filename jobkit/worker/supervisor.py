@@ -97,6 +97,8 @@ class Supervisor:
         # A framework that handles signals also requeues, so nobody else does it on its behalf.
         resumable = report.resumable and self._parameters["handle_signals"]
         message = stops.TERMINATED if self.terminated_at is not None else ""
+        if resumable and outcome.cause == Cause.CRASH and not runner.flags[context.SAVED]:
+            say(f"this attempt was killed {stops.UNSAVED}")
         if runner.flags[context.DECLINED]:
             resumable, message = False, stops.DECLINED
         report = report._replace(

@@ -1,8 +1,10 @@
 """Real stops on a real cluster: the result is that of an undisturbed run."""
 
+import os
+import re
+import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -128,15 +130,21 @@ def test_a_lost_peer_ends_the_attempt_and_not_the_call(site, tmp_path):
     assert job.results() == executor.options(nodes=2).submit(training.model).results()
 
 
-def test_a_step_that_is_longer_than_the_notice(site, tmp_path):
-    cluster, executor = site()
+@pytest.mark.parametrize(
+    "first_killed", [None, os.getpid, os.getppid], ids=["as it comes", "runner", "supervisor"]
+)
+def test_a_step_that_is_longer_than_the_notice(site, tmp_path, first_killed):
+    """Slurm kills a job's processes one by one, and those that are left go on meanwhile."""
+    cluster, executor = site("scavenge", *["KillWait=600"] * bool(first_killed))
 
     def train():
         state = {"done": []}
         for step in jobkit.steps(4, state, every_s=0):
             work.note(tmp_path / "steps", step)
             if step == 2 and not jobkit.JobEnvironment().attempt:
-                time.sleep(600)
+                wait_until(lambda: first_killed and jobkit.JobEnvironment().stop_requested, 600)
+                os.kill(first_killed(), signal.SIGKILL)
+                signal.pause()
             state["done"].append(step)
         return state["done"]
 
@@ -145,7 +153,8 @@ def test_a_step_that_is_longer_than_the_notice(site, tmp_path):
     cluster.preempt(job.job_id)
     assert job.result() == [0, 1, 2, 3]
     assert work.notes(tmp_path / "steps") == ["0", "1", "2", "2", "3"]
-    assert "killed (preempted) before it could save" in job.stderr()
+    assert [attempt.cause for attempt in job.attempts] == ["preempted", "completed"]
+    assert re.search("was killed .*before it could save", job.stderr())
 
 
 def test_a_site_that_cancels_what_it_preempts(site, tmp_path):

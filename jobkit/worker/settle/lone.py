@@ -15,7 +15,9 @@ from jobkit.worker.loading import join_ranks
 from jobkit.worker.output import say
 from jobkit.worker.policy import Action
 from jobkit.worker.settle.allocation import Allocation
-from jobkit.worker.stops import TERMINATED
+from jobkit.worker.stops import TERMINATED, UNSAVED
+
+_STOPS = (Cause.PREEMPTED, Cause.REQUEUED, Cause.NODE_FAILURE, Cause.TIMEOUT)
 
 
 def settle_lone(allocation: Allocation) -> int:
@@ -37,6 +39,8 @@ def settle_lone(allocation: Allocation) -> int:
         # One rank died without a word. Others that were killed for it are just as silent.
         rank = silent.pop() if len(silent) == 1 else NO_RANK
         report = report._replace(rank=rank, node="", message=describe_exit(allocation.exit_code))
+    if not name and report.resumable and report.cause in _STOPS:
+        say(f"this attempt was killed ({report.cause.label}) {UNSAVED}")
     payload = split(entries[name])[1] if report.cause == Cause.EXCEPTION else b""
     action = allocation.conclude(call, report, payload, is_first=not assignment.round)
     if action is Action.REPEAT:
