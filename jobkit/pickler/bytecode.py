@@ -44,7 +44,10 @@ def _pack(code: CodeType, file: str) -> tuple[bytes, str]:
     import linecache
 
     lines = [] if file in _SHARED_FILE_NAMES else linecache.getlines(file)
-    return marshal.dumps(code), "".join(lines[code.co_firstlineno - 1 : _last_line(code)])
+    end = _last_line(code)
+    while "".join(lines[end : end + 1]).lstrip().startswith((")", "]", "}")):
+        end += 1  # Python 3.10 does not count a line that only closes a bracket
+    return marshal.dumps(code), "".join(lines[code.co_firstlineno - 1 : end])
 
 
 def _last_line(code: CodeType) -> int:

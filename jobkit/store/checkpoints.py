@@ -38,7 +38,6 @@ class Mark:
     finished: bool = False
     exhausted: bool = False  # finished for want of items, not by `break`
     traits: dict[str, int] = dataclasses.field(default_factory=dict)  # tell it from its like
-    items_digest: int = 0  # of the items of the steps that are done
     samples: list[list[int]] = dataclasses.field(default_factory=list)  # items' places and digests
     inner: list[Mark] = dataclasses.field(default_factory=list)  # the loops met in step `step`
 

@@ -85,7 +85,7 @@ def test_a_list_of_work_that_has_shrunk_is_refused(tmp_path):
 
     call = Call(tmp_path, function)
     assert call.attempt(at_tick=15) is STOPPED
-    with pytest.raises(CheckpointMismatchError, match="the seed of a later run"):
+    with pytest.raises(CheckpointMismatchError, match="another value of seed"):
         call.attempt()
 
 
@@ -141,13 +141,14 @@ def test_what_differs_between_attempts_at_the_same_work_costs_no_step(tmp_path, 
     def epoch(state, options, logged):
         for _ in steps(3, state):
             tick()
-            state["total"] += len(options.folder)
+            state["total"] += options.rate
+            print(options.folder, logged)
             logged += 1
         tick()
         return logged
 
     def function():
-        options = argparse.Namespace(folder=f"runs/{call.attempts % 10}", huge=10**400)
+        options = argparse.Namespace(folder=f"runs/{call.attempts % 10}", rate=6, huge=10**400)
         state, logged = {"total": 0}, 0
         for _ in range(4):
             logged = epoch(state, options, logged)
@@ -175,7 +176,7 @@ def test_a_job_may_requeue_itself_after_each_piece_of_work(executor, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_a_job_that_requeues_itself_for_other_work_is_refused(local, ranks):
+def test_a_job_that_requeues_itself_for_other_work_is_refused(executor, ranks):
     def work(shard):
         for _ in steps(2, state := {"read": []}):
             state["read"].append(shard)
@@ -188,8 +189,8 @@ def test_a_job_that_requeues_itself_for_other_work_is_refused(local, ranks):
             job.requeue()
         return read
 
-    job = local.options(tasks_per_node=ranks).submit(function)
-    assert "now shard differs" in str(job.exception(60))
+    job = executor.options(tasks_per_node=ranks).submit(function)
+    assert "another value of shard," in str(job.exception(120))
 
 
 @pytest.mark.slow
@@ -205,9 +206,9 @@ def test_a_retry_that_brings_code_continues_with_other_values(local, tmp_path):
 
     (tmp_path / "rate").write_text("high")
     job = local.submit(function)
-    assert "now rate differs" in str(job.exception(60))
+    assert "another value of rate," in str(job.exception(60))
     job = job.retry()
-    assert "now rate differs" in str(job.exception(60))
+    assert "another value of rate," in str(job.exception(60))
     assert job.retry(fn=function).result(60) == ["high"]
 
 

@@ -1,8 +1,8 @@
 """`jobkit.steps`: loops that save between steps and resume exactly.
 
     loop -> session -> tracked --marks--> trail <--commits-- alone | together
-                          |
-                          +--items--> replay, sources       (trail -> identity -> sites)
+                          |                 +--> identity, recognition, inputs
+                          +--items--> replay -> sources, order, witness
                           +--snapshots--> state -> contents, in_place, randomness, pickling
 
 A restarted function runs from its top, and each loop that it meets takes up its *mark*: a step,

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import enum
 import functools
-import itertools
 import math
 import numbers
 import operator
@@ -14,6 +14,7 @@ import pickle
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import PurePath
 from types import FunctionType
@@ -31,10 +32,13 @@ _RANDOM_NAME = re.compile(re.escape(_TEMPORARY) + r"[^/]*\w{8}(?=/|$)")
 _LONGEST_TEXT = 200
 _LONGEST_TUPLE = 8
 _SAMPLES = 16
+_SETTINGS_PER_ELEMENT = 4  # a configuration may well have 200 entries
+_FIELDS = 64
+_RECENT_S = 3600
 
 
 def walk(state: Mapping[Any, Any], room: float) -> Iterator[tuple[str, Any]]:
-    """The entries and what plain containers among them hold, by name, the shallowest first.
+    """The entries, and those of containers and configurations, by name, the shallowest first.
 
     A container that would take more than is left of `room` stays shut.
     """
@@ -45,12 +49,18 @@ def walk(state: Mapping[Any, Any], room: float) -> Iterator[tuple[str, Any]]:
         for key, value in _entries(container):
             name = f"{owner}[{key!r}]"
             yield name, value
-            if not isinstance(value, CONTAINERS) or has_state_dict(value) or id(value) in seen:
+            inside = _opened(value) if is_configuration(type(value)) else value
+            if not isinstance(inside, CONTAINERS) or has_state_dict(value) or id(value) in seen:
                 continue
-            if len(value) <= room:
-                room -= len(value)
+            cost = len(inside) / (_SETTINGS_PER_ELEMENT if isinstance(inside, dict) else 1)
+            if cost <= room:
+                room -= cost
                 seen.add(id(value))
-                queue.append((name, value))
+                queue.append((name, inside))
+
+
+def is_configuration(kind: type) -> bool:
+    return dataclasses.is_dataclass(kind) or kind.__name__.endswith(("Namespace", "Config"))
 
 
 def parts_of(value: Any, room: int) -> list[tuple[str, Any]]:
@@ -58,10 +68,23 @@ def parts_of(value: Any, room: int) -> list[tuple[str, Any]]:
     try:
         if isinstance(value, SCALARS) or type(value).__module__.startswith("jobkit."):
             return [("", value)]
-        inside = itertools.islice(walk({0: _opened(value)}, room), 2 * room)
+        inside = walk({0: _opened(value)}, room)
         return [("", value), *((path.removeprefix("state[0]"), part) for path, part in inside)]
     except Exception:  # it may be anything: a dead proxy, or a dict that a thread is filling
         return []
+
+
+def fields_of(item: Any) -> dict[str, int]:
+    """A number for each of its parts, by path. A clock's reading has none."""
+    fields = {}
+    for path, part in parts_of(item, _FIELDS):
+        if type(part) in (list, tuple) and len(part) > _FIELDS:  # as of tokens; it was left shut
+            fields[path] = hash(tuple(number_for(each) or 0 for each in part[:_FIELDS]))
+        elif type(part) is float and abs(time.time() - part) < _RECENT_S:
+            continue
+        elif (number := part if type(part) is int else number_for(part)) is not None:
+            fields[path] = number
+    return fields
 
 
 def _opened(value: Any) -> Any:
@@ -72,7 +95,7 @@ def _opened(value: Any) -> Any:
         return value
     if kind.__dictoffset__:
         return vars(value)
-    slots = getattr(kind, "__slots__", ())
+    slots = getattr(kind, "__slots__", ())  # not through pickling, which would run users' code
     return {name: getattr(value, name, None) for name in slots} if slots else value
 
 
@@ -137,6 +160,8 @@ def fingerprint(value: Any) -> int:
 def _describer(kind: type) -> Callable[[Any], str] | None:
     if issubclass(kind, _NAMED):
         return operator.attrgetter("__qualname__")
+    if issubclass(kind, numbers.Rational):  # which may have more digits than `str` allows
+        return lambda number: str(hash(number))
     if kind is os.DirEntry:
         return os.fspath
     return str if issubclass(kind, _SHOWN) else None

@@ -8,6 +8,8 @@ A restart may skip some of them, so their order says nothing. Each has *traits*,
   fixed before the `while`, such as a fresh run id, is known by the *label* of its variable instead.
 - *Globals* and *hints* only break a tie, since a global may be a mere counter, and a run may lack a
   seed. The hints are the random state and the models' weights.
+
+The *inputs* are all the frames' variables. They find no run, but show if its work has changed.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ import pickle
 import time
 from collections.abc import Mapping
 from pathlib import PurePath
+from types import FrameType
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -33,26 +36,27 @@ Traits = dict[str, int]
 Labels = dict[str | PurePath, str]
 
 # A trait's name begins with its kind.
-PLACE, VALUE, LABEL, GLOBAL, HINT = "@", "=", "&", "$", "~"
+PLACE, VALUE, LABEL, GLOBAL, HINT, INPUT = "@", "=", "&", "$", "~", "<"
 WHOLE_PLACE = "place"
-_ROOM = 64
+ROOM = 64
+_LATEST_DEADLINE_S = 30 * 24 * 3600
 
 
 class Identity(NamedTuple):
     traits: Traits
     may_share_place: bool
-    unread: tuple[str, ...]  # variables that neither the loop nor the calls to it read
+    # From the outermost, each with its variables and how the names of their traits begin.
+    frames: list[tuple[FrameType, dict[str, Any], str]]
 
 
 def identify(state: Mapping[Any, Any], call: CallContext) -> Identity:
     places: Traits = {}
     values: Traits = {}
     labels: Labels = {}
-    unread: list[str] = []
     is_repeated = False
     frames = list(frames_of(call))[::-1]
     for depth, (frame, variables) in enumerate(frames):
-        code, where = frame.f_code, f"{depth} {frame.f_code.co_name}: "
+        code, where = frame.f_code, _where(depth, frame)
         site = site_at(code, frame.f_lasti)
         # An edited function has other instructions, so it is not compared with the old one.
         places[f"{PLACE}{where}version {crc32(code.co_code)}"] = site.number
@@ -67,12 +71,20 @@ def identify(state: Mapping[Any, Any], call: CallContext) -> Identity:
         values |= _traits_in(_named(variables, assigned), VALUE + where, call)
         others = _named(variables, site.given - assigned)
         values |= _traits_in(others, VALUE + where, call, labels)
-        unread += [VALUE + where + name for name in site.given - site.read]
+    kind = INPUT if is_repeated else VALUE  # or else the values are all the inputs already
+    named = [(f, variables, kind + _where(at, f)) for at, (f, variables) in enumerate(frames)]
+    for frame, variables, prefix in named if is_repeated else ():
+        earlier = site_at(frame.f_code, frame.f_lasti).earlier
+        values |= _traits_in(_named(variables, earlier), prefix, call)
     values |= _traits_in({"state": state}, VALUE, call, labels)
     for home, variables in globals_of([frame for frame, _ in frames]).items():
         values |= _traits_in(variables, f"{GLOBAL}{home}.", call)
     whole = {WHOLE_PLACE: crc32(repr(places).encode())}
-    return Identity(whole | places | values | _hints(state), is_repeated, tuple(unread))
+    return Identity(whole | places | values | _hints(state), is_repeated, named)
+
+
+def _where(depth: int, frame: FrameType) -> str:
+    return f"{depth} {frame.f_code.co_name}: "
 
 
 def _labels(variables: dict[str, Any]) -> Labels:
@@ -88,7 +100,7 @@ def _traits_in(
 ) -> Traits:
     traits = {}
     for variable, value in variables.items():
-        for path, each in parts_of(value, _ROOM):
+        for path, each in parts_of(value, ROOM):
             name = prefix + variable + path
             number = None if _is_of_this_attempt(name, each, call) else number_for(each)
             if number is not None:
@@ -100,7 +112,7 @@ def _traits_in(
 
 def _hints(state: Mapping[Any, Any]) -> Traits:
     hints = {name: crc32(pickle.dumps(now)) for name, now in randomness.capture().items()}
-    for name, value in itertools.islice(walk(state, _ROOM), 2 * _ROOM):
+    for name, value in itertools.islice(walk(state, ROOM), 2 * ROOM):
         hints[f"kind of {name}"] = fingerprint(type(value))
         for last in list(parameters_of(value))[-1:]:  # the first may well be frozen
             hints[name] = number_for(last) or 0
@@ -108,8 +120,10 @@ def _hints(state: Mapping[Any, Any]) -> Traits:
 
 
 def _is_of_this_attempt(name: str, value: object, call: CallContext) -> bool:
-    """Whether it is a reading of a clock, or this process's id."""
+    """Whether it is a reading of a clock, a deadline, or this process's id."""
     if type(value) is float and value % 1:
-        age = time.monotonic() - call.began
-        return any(0 <= clock() - value <= age + 1 for clock in (time.time, time.monotonic))
+        age = time.monotonic() - call.began + 1
+        return 0 <= time.monotonic() - value <= age or (
+            -_LATEST_DEADLINE_S <= time.time() - value <= age
+        )
     return "pid" in name and type(value) is int and value == os.getpid()

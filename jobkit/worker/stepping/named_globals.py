@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import numbers
 from pathlib import PurePath
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from jobkit.ownership import is_users_module
+from jobkit.worker.stepping.contents import is_configuration
 from jobkit.worker.stepping.sites import names_in
 
 _PLAIN = (str, numbers.Number, PurePath, dict)
@@ -38,6 +38,4 @@ def globals_of(frames: list[FrameType]) -> dict[str, dict[str, Any]]:
 
 
 def _is_setting(value: object) -> bool:
-    kind = type(value)
-    is_config = dataclasses.is_dataclass(kind) or kind.__name__.endswith(("Namespace", "Config"))
-    return is_config or issubclass(kind, _PLAIN)
+    return issubclass(type(value), _PLAIN) or is_configuration(type(value))

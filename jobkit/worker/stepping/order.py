@@ -10,12 +10,11 @@ import collections
 from typing import Any
 
 from jobkit.store.checkpoints import Mark
-from jobkit.worker.stepping.contents import SCALARS, number_for, parts_of
+from jobkit.worker.stepping.contents import SCALARS, fields_of
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from jobkit.worker.stepping.sources import DICT_VIEWS
 
 _SAMPLES = 64
-_ROOM = 64
 
 
 def check(items: Any, mark: Mark) -> None:
@@ -40,12 +39,10 @@ def check(items: Any, mark: Mark) -> None:
 def error(mark: Mark) -> CheckpointMismatchError:
     return CheckpointMismatchError(
         f"the first {mark.step} items of {mark.loop} are not the ones that it had done. If they "
-        "come from a set or a folder, sort them. If a step shuffles them, put the list in the state"
+        "come from a set or a folder, sort them. If they are drawn at random, seed that. "
+        "If a step shuffles them, put the list in the state"
     )
 
 
 def _digest(item: Any) -> int:
-    parts = [part for _, part in parts_of(item, _ROOM)]
-    # Long lists, such as those of tokens, are left shut by the search.
-    heads = [each for part in parts if type(part) in (list, tuple) for each in part[:_ROOM]]
-    return hash(tuple(number_for(part) or 0 for part in parts + heads))
+    return hash(tuple(fields_of(item).values()))

@@ -34,7 +34,6 @@ def recognise(loop: str, identity: Identity, marks: list[Mark], first: int) -> i
             f"{loop} was saved for another turn of a `for` around it, or from another line"
         )
     if visits(identity, marks) <= 1 and not identity.may_share_place:
-        _refuse_work_of_a_later_run(identity, marks[found], marks[found + 1 :])
         return found
     fitting = [index for index in (found, *in_place) if not conflict(VALUE, traits, marks[index])]
     if not fitting:
@@ -46,9 +45,7 @@ def recognise(loop: str, identity: Identity, marks: list[Mark], first: int) -> i
     matches = [len(hints & marks[index].traits.items()) for index in fitting]
     if matches.count(max(matches)) > 1:
         raise CheckpointMismatchError(f"nothing tells the saved runs of {loop} apart. {_ADVICE}")
-    found = fitting[matches.index(max(matches))]
-    _refuse_work_of_a_later_run(identity, marks[found], marks[found + 1 :])
-    return found
+    return fitting[matches.index(max(matches))]
 
 
 def visits(identity: Identity, marks: list[Mark]) -> int:
@@ -67,31 +64,7 @@ def is_new_turn(loop: str, identity: Identity, marks: list[Mark]) -> bool:
     )
 
 
-def changed_input(identity: Identity, mark: Mark) -> str:
-    """A variable or global that differs, and that may have reached the loop."""
-    return next(map(_variable_of, _changed_inputs(identity, mark)), "")
-
-
-def _changed_inputs(identity: Identity, mark: Mark) -> list[str]:
-    changes = _differences((VALUE, GLOBAL), identity.traits, mark)
-    inputs = [name for name in changes if name.partition("[")[0] not in identity.unread]
-    return [name for name in inputs if not name.endswith("attempt")]  # which always differs
-
-
-def _refuse_work_of_a_later_run(identity: Identity, mark: Mark, later: list[Mark]) -> None:
-    """As in `seed = todo[turn]`, once the list has lost what is done."""
-    for name in _changed_inputs(identity, mark):
-        now = identity.traits[name]
-        values = [run.traits[name] for run in later if run.loop == mark.loop and name in run.traits]
-        # What chooses the work is new for each run, and is no mere flag.
-        if now in values and len(set(values)) == len(values) and now not in (False, True):
-            raise CheckpointMismatchError(
-                f"{mark.loop} now has the {_variable_of(name)} of a later run. Go through all the "
-                "work with `for`, as in `for seed in seeds`, and skip what is done"
-            )
-
-
-def _differences(kind: str | tuple[str, ...], traits: Traits, mark: Mark) -> list[str]:
+def _differences(kind: str, traits: Traits, mark: Mark) -> list[str]:
     return [
         name
         for name, value in mark.traits.items()

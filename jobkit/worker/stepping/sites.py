@@ -20,8 +20,8 @@ _Program = list[dis.Instruction]
 class Site(NamedTuple):
     number: int  # of the instruction
     turns: list[set[str]]  # the variables of each `for` around it
-    given: set[str]  # the other variables that may tell one visit from the next
-    read: set[str]  # the variables that it is given: arguments, and those that its statement reads
+    earlier: set[str]  # the arguments, and the variables that are assigned above it
+    given: set[str]  # those among them that may tell one visit from the next
     fixed: set[str]  # the variables that the `while` around it cannot assign
     is_in_while: bool
     is_in_map: bool
@@ -38,19 +38,16 @@ def site_at(code: CodeType, offset: int) -> Site:
         if each.opname == "FOR_ITER" and offset < each.argval
     ]
     # What is assigned only further down is left over from the last turn, like a loss or a duration.
-    given = _stored(program[:here])
-    if repeated := _while_around(program, here):
-        given &= _stored(repeated)
+    above = _stored(program[:here])
+    repeated = _while_around(program, here)
     starred = sum(bool(code.co_flags & flag) for flag in (CO_VARARGS, CO_VARKEYWORDS))
     arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
-    given.update(arguments, code.co_freevars)
+    earlier = above.union(arguments, code.co_freevars)
+    given = (above & _stored(repeated)).union(arguments, code.co_freevars) if repeated else earlier
     statement = list(itertools.takewhile(_leaves_a_value, reversed(program[:here])))
-    end = program[here].argval if program[here].opname == "FOR_ITER" else offset
-    body = [each for each in program[here:] if each.offset < end]
-    read = {*arguments, *variables_in(statement + body, "LOAD")}
     is_in_map = any((each.opname, each.argval) == ("LOAD_GLOBAL", "map") for each in statement)
     fixed = {*code.co_varnames} - {*code.co_cellvars} - _stored(repeated)
-    return Site(here, turns, given, read, fixed, bool(repeated), is_in_map)
+    return Site(here, turns, earlier, given, fixed, bool(repeated), is_in_map)
 
 
 def _while_around(program: _Program, here: int) -> _Program:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import pickle
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
@@ -14,6 +15,7 @@ from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from jobkit.worker.stepping.snapshots import Snapshots
 from jobkit.worker.stepping.sources import is_collection, sources
+from jobkit.worker.stepping.witness import Witness
 
 _ITEMS = "the iterable"
 
@@ -34,6 +36,8 @@ class LoopState:
                 found.setdefault(id(value), (name, value))
             elif copies.may_change(value):
                 others[name] = value
+        self.ids = {id(steps.state), *found}
+        self.witness = Witness()
         self._on_entry = {name: _remember(value) for name, value in found.values()}
         self._aliased = copies.find_aliased(others, steps.caller) if others else {}
         copies.refuse_unpicklable(others, dict(found.values()))
@@ -56,7 +60,13 @@ class LoopState:
         digests = copies.digests(self._still_held(self._aliased))
         changed = [name for name in digests if digests[name] != self._digests_on_entry[name]]
         saved = dict(self._state), contents, generators, changed
+        pickle.dump(self.witness, file)  # by itself, since a replay needs it before the rest
         return pickling.dump(saved, file, anchors)
+
+    def saved_witness(self, snapshots: Snapshots, name: str) -> Witness:
+        with snapshots.open(name) as (file, _):
+            witness: Witness = pickle.load(file)
+        return witness
 
     def restore(self, snapshots: Snapshots, name: str) -> dict[str, Any]:
         """Gives the states of the global random generators, for the caller to set."""
@@ -73,6 +83,7 @@ class LoopState:
             return anchors[anchor]
 
         with snapshots.open(name) as (file, blocks):
+            pickle.load(file)
             entries, contents, generators, changed = pickling.load(file, blocks, find)
         copies.refuse_changed(changed)
         for anchor, saved in contents.items():

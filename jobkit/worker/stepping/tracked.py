@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import time
 import traceback
 from collections.abc import Iterator
@@ -10,19 +9,18 @@ from typing import Any, Generic, TypeVar, cast
 
 from jobkit.worker import context
 from jobkit.worker.output import say
-from jobkit.worker.stepping import order, randomness
+from jobkit.worker.stepping import randomness
 from jobkit.worker.stepping.cautions import Cautions
 from jobkit.worker.stepping.exits import ForStatement
 from jobkit.worker.stepping.identity import identify
 from jobkit.worker.stepping.in_place import has_state_dict
 from jobkit.worker.stepping.loop import Steps
-from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from jobkit.worker.stepping.pace import Pace
-from jobkit.worker.stepping.replay import Witness, probed, shared_generator_error
+from jobkit.worker.stepping.replay import Replay
 from jobkit.worker.stepping.saver import Saver
-from jobkit.worker.stepping.sources import is_sized
 from jobkit.worker.stepping.state import LoopState
 from jobkit.worker.stepping.trail import END
+from jobkit.worker.stepping.witness import Witness
 
 T = TypeVar("T")
 
@@ -33,7 +31,6 @@ class TrackedLoop(Generic[T]):
         self._saver = saver
         self._state = LoopState(steps)
         self._cautions = cautions
-        self._witness = Witness[T]()
         self._level = saver.enter(steps, identify(steps.state, saver.call))
         self._mark = self._level.mark
         self._pace = Pace(saver, self._level)
@@ -78,39 +75,12 @@ class TrackedLoop(Generic[T]):
             rest = iter(items)
             randomness.restore(generators)  # last, because making an iterator may draw from them
             return rest
-        order.check(self._state.unsaved_collection, mark)
-        may_remember_draws = not is_sized(items)
-        rest = self._witness.watch(iter(items))
-        if mark.snapshot:
-            self._replay(rest, may_remember_draws)
-        return probed(rest, mark.loop) if may_remember_draws else rest
+        return Replay(items, mark, self._state).rest(self._saver.snapshots)
 
     def _restore(self) -> dict[str, Any]:
         """Gives the states of the global random generators, for the caller to set."""
         name = self._mark.snapshot
         return self._state.restore(self._saver.snapshots, name) if name else randomness.capture()
-
-    def _replay(self, items: Iterator[T], may_remember_draws: bool) -> None:
-        """Pass over the items that are done, and restore the state."""
-        mark, is_work_list = self._mark, bool(self._state.work_lists)
-        if is_work_list:
-            self._restore()
-        done = (1 for _ in itertools.islice(items, mark.step + mark.exhausted))
-        found = next(done, 0)  # no step ran before the first item, so that one is always the same
-        after_first = randomness.capture()
-        found += sum(done)
-        drawn_from = randomness.moved_since(after_first)
-        randomness.restore(self._restore())
-        shared = randomness.moved_since(drawn_from)
-        if shared and may_remember_draws and not mark.exhausted:
-            raise shared_generator_error(mark.loop, shared)
-        if found != mark.step and not is_work_list:
-            raise CheckpointMismatchError(
-                f"{mark.loop} had done {mark.step} steps, but now has "
-                f"{'more' if found > mark.step else found} items"
-            )
-        if self._witness.digest != mark.items_digest and not (shared or is_work_list):
-            raise order.error(mark)
 
     def _between_steps(self) -> None:
         level = self._level
@@ -135,11 +105,15 @@ class TrackedLoop(Generic[T]):
             level.check_all_met()
 
     def _finish(self, exhausted: bool) -> bool:
+        is_replayed = isinstance(self._steps.items, Iterator)
+
         def move_mark() -> bool:
+            if not is_replayed:
+                self._state.witness = Witness()
             if moved := self._move_mark():
                 self._mark.finished, self._mark.exhausted = True, exhausted
-                if not isinstance(self._steps.items, Iterator):
-                    self._mark.entry_randomness, self._mark.samples = "", []  # only for a replay
+                if not is_replayed:
+                    self._mark.entry_randomness, self._mark.samples = "", []
             self._saver.leave(self._level)
             return moved
 
@@ -155,5 +129,5 @@ class TrackedLoop(Generic[T]):
                 + traceback.format_exc().rstrip()
             )
             return False
-        mark.step, mark.items_digest, mark.inner = step, self._witness.digest, []
+        mark.step, mark.inner = step, []
         return True

@@ -6,20 +6,19 @@ import math
 import sys
 from collections.abc import Mapping
 from typing import Any
-from zlib import crc32
 
 from jobkit.store.checkpoints import Mark, Part, from_part, to_part
 from jobkit.worker.output import say
 from jobkit.worker.stepping import randomness
 from jobkit.worker.stepping.identity import WHOLE_PLACE, Identity
+from jobkit.worker.stepping.inputs.check import IS_OVER, InputCheck
 from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
-from jobkit.worker.stepping.recognition import changed_input, is_new_turn, recognise, visits
+from jobkit.worker.stepping.recognition import is_new_turn, recognise, visits
 
 # Which loop, which step, which loop in that step, and so on. Later places compare as greater.
 Position = tuple[int, ...]
 END = sys.maxsize  # in place of a step
-_REQUEUED = "requeued"
 
 
 def describe(position: Position) -> str:
@@ -59,7 +58,7 @@ class Level:
 class Trail:
     def __init__(self, part: Part, all_parts: list[Part], edition: str) -> None:
         self.top = Level(Mark("", "", inner=from_part(part)), (), {}, math.inf)
-        self._edition = crc32(edition.encode())  # after an edit, other values are what was meant
+        self._inputs = InputCheck(edition)
         self._is_level_with_peers = all(_shape(each) == _shape(part) for each in all_parts)
         self.levels = [self.top]
         self.every_s = self.top.every_s  # outside all loops it stays that of the last one
@@ -99,8 +98,9 @@ class Trail:
         if index == len(marks):
             marks.append(Mark(loop, randomness.as_text()))
         else:
+            self._inputs.check(identity, marks[index], steps.state)
             randomness.restore_text(marks[index].entry_randomness)
-        marks[index].traits = identity.traits
+        marks[index].traits = identity.traits | self._inputs.edition
         self.every_s = min(steps.every_s, outer.every_s)
         self.levels.append(Level(marks[index], (*outer.position, index), steps.state, self.every_s))
         return self.innermost
@@ -116,8 +116,8 @@ class Trail:
 
     def note_requeue(self) -> None:
         """The function has asked for it after its last loop, so its work may be done."""
-        for first in self.top.mark.inner[:1]:
-            first.traits |= {_REQUEUED: self._edition}
+        for mark in self.top.mark.inner:
+            mark.traits |= {IS_OVER: 1}
 
     def _resumes(self, loop: str, identity: Identity, marks: list[Mark], index: int) -> bool:
         """Whether the run has a mark, which is then at `index`."""
@@ -125,20 +125,10 @@ class Trail:
         if is_idle and is_new_turn(loop, identity, marks[index:]):
             return False
         del marks[index : recognise(loop, identity, marks, index)]  # runs that are skipped
-        mark = marks[index]
-        if is_idle and identity.may_share_place and visits(identity, marks) == 1:
-            if mark is marks[-1]:
-                say(f"{loop} runs again: nothing shows whether this is the saved run or the next")
-                return False
-        elif change := changed_input(identity, mark):
-            if mark.traits.get(_REQUEUED) == self._edition:
-                raise CheckpointMismatchError(
-                    f"{loop} had finished when the function requeued itself, and now {change} "
-                    "differs, so this may be other work. If it is, go through all the work with "
-                    "`for`, skipping what is done. If not, call requeue() in a step"
-                )
-            if mark is self.top.mark.inner[0] and mark.snapshot:
-                say(f"taking this for the saved run of {loop}, although {change} differs")
+        is_lone = identity.may_share_place and visits(identity, marks) == 1
+        if is_idle and is_lone and index == len(marks) - 1:
+            say(f"{loop} runs again: nothing shows whether this is the saved run or the next")
+            return False
         return True
 
 

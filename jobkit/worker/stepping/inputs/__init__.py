@@ -1,0 +1,10 @@
+"""Whether a restart that has other values than the saved run is other work.
+
+Many values differ and do no harm, such as a run's folder. A resumed result is that of no
+undisturbed run only if a value has shaped the state, *and* is read again once the state is back:
+the first half of the result is then about the old value, and the second about the new one.
+
+    changes -> statements -> expressions -> flow, operand, syntax
+
+`changes` finds the values that differ. The others follow each of them through the source.
+"""

@@ -1,0 +1,309 @@
+"""A value that differs on a restart is refused if the result would mix the two, and only then."""
+
+import argparse
+import dataclasses
+import functools
+import json
+import logging
+import random
+import time
+
+import numpy as np
+import pytest
+
+import jobkit
+from jobkit.worker.stepping.loop import steps
+from jobkit.worker.stepping.mismatch import CheckpointMismatchError
+from tests.stepping.attempts import STOPPED, Call, tick
+
+RATE = None
+
+
+@dataclasses.dataclass
+class Config:
+    folder: object
+    rate: float = 0.5
+    kind: object = np.dtype("float32")
+
+
+class Model:
+    def __init__(self, config):
+        self.config = config
+        self.weights = np.random.normal(size=4)
+
+    def learn(self, batch):
+        self.weights -= self.config.rate * (self.weights - batch)
+
+    def export(self, folder):
+        np.save(folder / "weights", self.weights)
+
+
+class Trainer:
+    def __init__(self, config):
+        self.config = config
+        self.state = {"total": 0.0}
+
+    def fit(self):
+        for step in steps(6, self.state):
+            self.take(step)
+        return self.state["total"]
+
+    def take(self, step):
+        tick()
+        self.state["total"] += self.config.rate * step
+        (self.config.folder / "progress").write_text(str(self.state["total"]))
+
+
+def fresh_folder(home):
+    folder = home / f"run{len(list(home.glob('run*')))}"
+    folder.mkdir()
+    return folder
+
+
+def claim(home):
+    """The next piece of work that nobody has begun."""
+    return int(fresh_folder(home).name[3:]) + 1
+
+
+def fit(model, batches=(1, 2, 3)):
+    for _ in steps(6, {"model": model}):
+        tick()
+        for batch in batches:
+            model.learn(batch)
+    return model.weights.sum()
+
+
+def seed_everything(value):
+    np.random.seed(value)
+
+
+def as_a_seed(home):
+    seed = claim(home)
+    seed_everything(seed)
+    return {seed: fit(Model(Config(home)))}
+
+
+def in_a_configuration(home):
+    np.random.seed(0)
+    config = Config(home, rate=0.1 * claim(home))
+    return Trainer(config).fit()
+
+
+def among_many_options(home):
+    options = {f"option{number}": number for number in range(200)}
+    return Trainer(argparse.Namespace(**options, folder=home, rate=claim(home))).fit()
+
+
+def as_the_name_of_data(home):
+    def load(name):
+        return list(map(ord, name * 50))
+
+    np.random.seed(0)
+    shard = f"shard{claim(home)}"
+    return fit(Model(Config(home)), load(shard))
+
+
+def in_a_branch(home):
+    mode, state = ["baseline", "ours"][claim(home) - 1], {"total": 0}
+    for _ in steps(6, state):
+        tick()
+        if mode == "ours":
+            state["total"] += 1
+
+
+def in_a_closure(home):
+    def take_step():
+        tick()
+        state["total"] += rate
+
+    rate, state = claim(home), {"total": 0}
+    for _ in steps(6, state):
+        take_step()
+
+
+def add_rate(state):
+    state["total"] += RATE
+
+
+def as_a_global(home):
+    global RATE
+    RATE, state = claim(home), {"total": 0}
+    for _ in steps(6, state):
+        tick()
+        add_rate(state)
+
+
+def before_a_while(home):
+    rate, state = claim(home), {"total": 0}
+    while state["total"] < 100:
+        for _ in steps(6, state):
+            tick()
+            state["total"] += rate
+
+
+def through_a_partial(home):
+    np.random.seed(0)
+    rate = claim(home)
+    return functools.partial(fit, Model(Config(home)))([rate] * 100)
+
+
+def as_unseeded_data(home):
+    np.random.seed(0)
+    data = np.random.default_rng().normal(size=100)
+    return fit(Model(Config(home)), data)
+
+
+@pytest.mark.parametrize(
+    ("function", "culprit"),
+    [
+        (as_a_seed, "seed"),
+        (in_a_configuration, r"config\['rate'\]"),
+        (among_many_options, r"self\['config'\]\['rate'\]"),
+        (as_the_name_of_data, "shard"),
+        (in_a_branch, "mode"),
+        (in_a_closure, "rate"),
+        (as_a_global, "RATE"),
+        (before_a_while, "rate"),
+        (through_a_partial, "rate"),
+        (as_unseeded_data, "data"),
+    ],
+)
+def test_other_work_in_the_middle_of_a_loop_is_refused(tmp_path, function, culprit):
+    call = Call(tmp_path, lambda: function(tmp_path))
+    assert call.attempt(at_tick=3) is STOPPED
+    with pytest.raises(CheckpointMismatchError, match=f"another value of {culprit},"):
+        call.attempt()
+    assert call.ticks == 3
+
+
+def a_folder_in_a_configuration(home):
+    return Trainer(Config(fresh_folder(home))).fit()
+
+
+def a_folder_that_the_model_keeps(home):
+    np.random.seed(0)
+    options = argparse.Namespace(rate=0.5, out=fresh_folder(home), kind=np.dtype("int8"))
+    model = Model(options)
+    total = fit(model)
+    model.export(options.out)
+    return total
+
+
+def a_folder_for_logs(home):
+    folder, state = fresh_folder(home), {"losses": []}
+    logger = logging.getLogger(folder.name)
+    logger.addHandler(logging.FileHandler(folder / "log"))
+    for step in steps(6, state):
+        tick()
+        state["losses"].append(1 / (step + 1))
+        row = {"loss": state["losses"][-1], "run": folder.name}
+        logger.warning("%s", state["losses"])
+        np.save(folder / f"{len(state['losses'])}", state["losses"])
+        with open(folder / "metrics", "a") as file:
+            json.dump(row, file)
+    state["folder"] = folder
+    return state["losses"]
+
+
+def a_folder_with_nothing_to_load(home):
+    saved, state = fresh_folder(home) / "last.json", {"total": 0}
+    if saved.exists():
+        state.update(json.loads(saved.read_text()))
+    for step in steps(6, state):
+        tick()
+        state["total"] += step
+        saved.write_text(json.dumps(state))
+    return state["total"]
+
+
+def a_folder_in_each_item(home):
+    folder, state = fresh_folder(home), {"rates": []}
+    trials = [{"rate": rate, "out": folder / str(rate)} for rate in range(6)]
+    for number, trial in steps(enumerate(trials), state):
+        tick()
+        state["rates"].append(number * trial["rate"])
+        trial["out"].touch()
+    return state["rates"]
+
+
+def a_seed_that_is_not_read_again(home):
+    seed = random.SystemRandom().randrange(2**30)
+    print(seed)
+    seed_everything(seed)
+    return bool(fit(Model(Config(home))))
+
+
+def the_best_score_on_disk(home):
+    best, state = claim(home) / 10, {"score": 0.0}
+    for _ in steps(6, state):
+        tick()
+        state["score"] += 0.125
+        if state["score"] > best:
+            best = state["score"]
+            (home / "best").write_text(json.dumps(state))
+    return state["score"]
+
+
+def a_deadline(home):
+    deadline, state = time.time() + 3600, {"done": 0}
+    for _ in steps(6, state):
+        tick()
+        state["done"] += time.time() < deadline
+    return state["done"]
+
+
+def unseeded_weights(home):
+    weights = np.random.default_rng().normal(size=4)
+    for _ in steps(6, {"weights": weights}):
+        tick()
+        weights *= 0
+    return weights.any()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        a_folder_in_a_configuration,
+        a_folder_that_the_model_keeps,
+        a_folder_for_logs,
+        a_folder_with_nothing_to_load,
+        a_folder_in_each_item,
+        a_seed_that_is_not_read_again,
+        the_best_score_on_disk,
+        a_deadline,
+        unseeded_weights,
+    ],
+)
+def test_the_same_work_resumes_whatever_else_differs(tmp_path, function):
+    call = Call(tmp_path / "stopped", lambda: function(tmp_path))
+    assert call.attempt(at_tick=3) is STOPPED
+    assert call.attempt() == Call(tmp_path / "undisturbed", call.function).attempt()
+    assert call.ticks == 6
+
+
+def test_without_a_source_a_value_that_differs_is_refused(tmp_path):
+    scope = {"steps": steps, "tick": tick}
+    exec("def train(rate):\n for _ in steps(6, {}): tick()", scope)
+    call = Call(tmp_path, lambda: scope["train"](claim(tmp_path)))
+    assert call.attempt(at_tick=3) is STOPPED
+    with pytest.raises(CheckpointMismatchError, match="another value of rate"):
+        call.attempt()
+
+
+@pytest.mark.slow
+def test_a_job_that_claims_other_work_after_a_stop_keeps_its_checkpoint(executor, tmp_path):
+    def function():
+        rate, state = claim(tmp_path), {"rates": []}
+        for step in jobkit.steps(4, state):
+            state["rates"].append(rate)
+            if step == 1:
+                jobkit.JobEnvironment().requeue()
+        return state["rates"]
+
+    job = executor.submit(function)
+    assert "another value of rate," in str(job.exception(120))
+    for folder in tmp_path.glob("run?"):
+        folder.rmdir()
+    job = job.retry()
+    assert job.result(120) == [1, 1, 1, 1]
+    assert "from step 2" in job.stderr()
