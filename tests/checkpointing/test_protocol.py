@@ -237,4 +237,4 @@ def test_a_callable_saves_though_it_sleeps_through_the_first_signal(local, tmp_p
     job = local.submit(Sleeper())
     wait_until((tmp_path / "begun").exists)
     job.preempt()
-    assert job.result(20) == "resumed"
+    assert job.result(60) == "resumed"

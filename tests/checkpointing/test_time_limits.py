@@ -12,14 +12,14 @@ from jobkit.script import PACKAGE_HOME
 from tests import work
 from tests.checkpointing import training
 from tests.checkpointing.training import Pace
-from tests.waiting import wait_until
+from tests.waiting import SHORT_LIMIT_S, wait_until
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def limited(executor):
-    return executor.options(slurm_time=1, local_time="3s")
+    return executor.options(slurm_time=1, local_time=f"{SHORT_LIMIT_S}s")
 
 
 def test_counters_and_models_under_a_real_limit(on_slurm, tmp_path):
@@ -101,8 +101,7 @@ def test_a_command_that_keeps_its_own_checkpoints(limited, tmp_path):
         while true; do sleep 0.1; done
     """
     command = jobkit.helpers.CommandFunction(["bash", "-c", script], verbose=False)
-    # On a busy machine, three seconds may be over before the command has set its trap.
-    job = limited.options(requeue_on_timeout=True, signal="USR1", local_time="12s").submit(command)
+    job = limited.options(requeue_on_timeout=True, signal="USR1").submit(command)
     assert job.result() == "warned"
     assert [attempt.cause for attempt in job.attempts] == ["timeout", "completed"]
 
@@ -116,7 +115,7 @@ def test_a_function_that_keeps_its_own_checkpoints(local):
             time.sleep(0.05)
         return job.attempt
 
-    job = local.options(time="2s", requeue_on_timeout=True).submit(call)
+    job = local.options(time=f"{SHORT_LIMIT_S}s", requeue_on_timeout=True).submit(call)
     assert job.result() == 2
     assert [attempt.cause for attempt in job.attempts] == ["timeout", "timeout", "completed"]
 
@@ -138,8 +137,8 @@ def test_the_warning_reaches_a_function_in_a_container(local, tmp_path):
         return job.time_left()
 
     python = f"{sys.executable} {launcher}"
-    job = local.options(time="12s", requeue_on_timeout=True, python=python).submit(call)
-    assert job.result() > 1
+    contained = local.options(time=f"{SHORT_LIMIT_S}s", requeue_on_timeout=True, python=python)
+    assert contained.submit(call).result() > 1
 
 
 def test_signals_left_to_a_framework(limited):

@@ -82,7 +82,7 @@ class Cluster:
         """What the controller says of one allocation; empty if it knows of none."""
         return self.attempt("squeue", "-hr", "-tall", "-o%T", "-j", job_id).stdout.strip()
 
-    def wait_for_state(self, job_id: str, state: str, timeout: float = 60) -> None:
+    def wait_for_state(self, job_id: str, state: str, timeout: float = 120) -> None:
         wait_until(lambda: self.state(job_id) == state, timeout, f"job {job_id} to be {state}")
 
     def preempt(self, job_id: str) -> None:

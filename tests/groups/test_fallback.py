@@ -55,7 +55,8 @@ def test_jobs_sweeps_and_groups_fall_back_and_run_once(cluster, blocker, executo
     assert runs.read_text() == "ran\n" * 7
 
     root = str(executor.folder)
-    assert [name.partition("/")[0] for name in read_failures(root)] == ["owned"]
+    # A slow start in the last partition is a failure too, until the client has seen the start.
+    wait_until(lambda: [name.partition("/")[0] for name in read_failures(root)] == ["owned"])
     assert executor.plan(GROUP).health.popitem()[1].recovery < 1
     cluster.run("scancel", blocker)
     assert executor.options(start_within_min=5).submit(note_run, runs).result().host == "cpu1"
@@ -143,7 +144,7 @@ def test_without_a_client_work_waits_and_the_next_client_moves_it(
         import os, sys, jobkit
 
         ex = jobkit.AutoExecutor(sys.argv[1], partitions={"owned": 1, "shared": 0})
-        ex.update_parameters(start_within_min=0.1)
+        ex.update_parameters(start_within_min=0.3)  # long after this client has left
         where = lambda: (os.environ["SLURM_JOB_PARTITION"], os.getenv("OWN"), os.getenv("LATER"))
         group = ex.submit_group(jobkit.PlacementGroup([{"CPU": 1}]), [where])
         print(ex.submit(where).job_id, group.job_id)

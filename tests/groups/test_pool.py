@@ -15,7 +15,7 @@ import jobkit
 from jobkit import PlacementGroup
 from jobkit.processes import is_alive
 from tests.groups.work import fail, hold, meet, seat
-from tests.waiting import wait_until
+from tests.waiting import SHORT_LIMIT_S, wait_until
 from tests.work import Gate
 
 ONE_CPU = PlacementGroup([{"CPU": 1}])
@@ -182,7 +182,11 @@ def test_short_tasks_get_past_a_long_one(reserve, tmp_path, rule):
 def test_a_task_goes_to_the_node_that_wrote_its_input(on_slurm, reserve):
     pool = reserve({"CPU": 1}, {"CPU": 1}, executor=on_slurm, strategy="STRICT_SPREAD")
     for bundle in (1, 0):
-        written = pool.options(bundle=bundle).submit(bytes, 100)
+        there = pool.options(bundle=bundle)
+        written = there.submit(bytes, 100)
+        written.wait()
+        # A node stores a result before it tells the dispatcher, but tells before its next task.
+        there.options(resources={"CPU": 0}).submit(int).wait()
         assert pool.submit(lambda _: seat(), written).result().bundle == bundle
 
 
@@ -327,10 +331,14 @@ def test_an_idle_pool_releases_itself_but_a_busy_one_does_not(reserve, tmp_path)
         pool.submit(seat)
 
 
-def test_tasks_fail_with_the_cause_when_the_pool_cannot_start(reserve):
-    pool = reserve({"CPU": 1}, setup="read -t 0.5 <> <(:)")
+def test_tasks_fail_with_the_cause_when_the_pool_cannot_start(reserve, tmp_path):
+    pool = reserve(
+        {"CPU": 1}, setup=[f"until [[ -e {tmp_path}/go ]]; do sleep 0.02; done", "false"]
+    )
+    task = pool.submit(seat)
+    (tmp_path / "go").touch()
     with pytest.raises(jobkit.UncompletedJobError, match="a setup line failed"):
-        pool.submit(seat).result()
+        task.result()
     with pytest.raises(jobkit.UncompletedJobError, match="a setup line failed"):
         pool.ready()
 
@@ -345,7 +353,7 @@ def test_tasks_fail_with_the_cause_when_the_pool_is_preempted(reserve, tmp_path)
 
 @pytest.mark.slow
 def test_tasks_fail_with_the_cause_when_the_pool_times_out(reserve, tmp_path):
-    pool = reserve({"CPU": 1}, timeout_min=0.04)
+    pool = reserve({"CPU": 1}, timeout_min=SHORT_LIMIT_S / 60)
     with pytest.raises(jobkit.JobTimeoutError, match=r"(?s)its pool.*Reserve a pool"):
         pool.submit(hold, tmp_path / "never").result(timeout=60)
 

@@ -150,7 +150,9 @@ def test_one_query_serves_every_live_job(on_slurm, tmp_path, fake_command):
     sweep, job = held.map_array(int, range(50)), held.options(name="other").submit(int)
     assert job.watcher is sweep[0].watcher
     job.watcher.update()
-    asked = work.notes(tmp_path / "asked")[-1].removeprefix("--jobs=").split(",")
+    # The watcher may also be asking other clusters, about what earlier tests have left.
+    queries = [line.removeprefix("--jobs=").split(",") for line in work.notes(tmp_path / "asked")]
+    asked = [names for names in queries if job.job_id in names][-1]
     assert {sweep.name, job.job_id} <= set(asked)
     assert finished.job_id not in asked
     assert not any("_" in name for name in asked)

@@ -55,8 +55,7 @@ def test_one_rank_failing_ends_the_job_and_is_the_error(executor, tmp_path, acti
     def call():
         rank = jobkit.JobEnvironment().global_rank
         work.note(tmp_path / f"pid{rank}", os.getpid())
-        work.await_file(tmp_path / "pid2")
-        work.await_file(tmp_path / "pid1")
+        wait_until(lambda: work.notes(tmp_path / "pid1") and work.notes(tmp_path / "pid2"))
         if rank == 1:
             action()
         while rank == 2 or os.path.exists(f"/proc/{work.notes(tmp_path / 'pid1')[0]}"):

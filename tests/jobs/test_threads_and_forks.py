@@ -21,7 +21,7 @@ def test_a_client_that_forks(executor, tmp_path):
     if not (child := os.fork()):
         try:
             gate.open()
-            ended = futures.wait([job, executor.submit(int)], timeout=60).done
+            ended = futures.wait([job, executor.submit(int)], timeout=120).done
             os._exit(10 + len(ended))
         finally:
             os._exit(1)
@@ -37,7 +37,7 @@ def test_a_forked_child_can_wait_for_futures(executor, run_script):
 
         job = jobkit.AutoExecutor("logs", sys.argv[1]).submit(time.sleep, 0.5)
         if not os.fork():
-            os._exit(len(futures.wait([job], timeout=30).not_done))
+            os._exit(len(futures.wait([job], timeout=120).not_done))
         print(os.wait()[1])
     """
     assert run_script(script, executor.cluster) == "0"

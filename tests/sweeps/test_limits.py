@@ -10,7 +10,7 @@ import pytest
 
 import jobkit
 from tests import work
-from tests.waiting import wait_until
+from tests.waiting import SHORT_LIMIT_S, wait_until
 
 
 def test_a_sweep_is_split_and_keeps_its_parallelism(own_slurm, folder, tmp_path):
@@ -127,8 +127,9 @@ def test_a_call_that_runs_out_of_memory_grows_alone(own_slurm, folder, run_scrip
         import os, time, jobkit
         def hog(megabytes):
             held = b"x" * (megabytes << 20)
-            time.sleep(4 if megabytes else 0)
-            return os.environ["SLURM_MEM_PER_NODE"]
+            granted = os.environ["SLURM_MEM_PER_NODE"]
+            time.sleep(600 if megabytes > int(granted) else 4 if megabytes else 0)
+            return granted
         jobkit.SlurmExecutor("logs").map_array(
             hog, [0, 220, 900, 0], key="k", mem="200M", max_mem_gb="500M", **{packing}
         )
@@ -147,10 +148,11 @@ def test_a_call_that_runs_out_of_memory_grows_alone(own_slurm, folder, run_scrip
 def test_a_call_that_runs_out_of_time_grows(executor):
     def call():
         left = jobkit.JobEnvironment().time_left()
-        time.sleep(0 if left > (60 if "SLURM_JOB_ID" in os.environ else 2) else 600)
+        time.sleep(0 if left > (60 if "SLURM_JOB_ID" in os.environ else SHORT_LIMIT_S) else 600)
         return jobkit.JobEnvironment().job_id
 
-    job = executor.options(slurm_time=1, local_time="2s", max_timeout_min=5).submit(call)
+    limited = executor.options(slurm_time=1, local_time=f"{SHORT_LIMIT_S}s")
+    job = limited.options(max_timeout_min=5).submit(call)
     assert job.result() == job.job_id
     assert [attempt.cause for attempt in job.attempts] == ["timeout", "completed"]
 
@@ -161,9 +163,9 @@ def _limit_jobs_and_memory(own_slurm, jobs):
 
 
 def _hog(_):
-    held = b"x" * (220 << 20)
-    time.sleep(4)
-    return os.environ["SLURM_MEM_PER_NODE"], len(held) >> 20
+    held, granted = b"x" * (220 << 20), os.environ["SLURM_MEM_PER_NODE"]
+    time.sleep(600 if int(granted) < 220 else 4)  # however late Slurm's poll comes
+    return granted, len(held) >> 20
 
 
 @pytest.mark.parametrize("packing", [{}, {"workers": 1}], ids=["array", "packed"])

@@ -10,7 +10,7 @@ import jobkit
 from tests import work
 from tests.checkpointing import training
 from tests.checkpointing.training import Pace
-from tests.waiting import wait_until
+from tests.waiting import SHORT_LIMIT_S, wait_until
 
 
 def test_each_call_has_its_own_result_error_and_log(executor):
@@ -97,14 +97,15 @@ def test_workers_requeue_at_their_time_limit(executor, tmp_path):
             time.sleep(0.05)
         return x
 
-    sweep = executor.map_array(call, range(4), workers=1, slurm_time=1, local_time="2s")
+    limited = executor.options(slurm_time=1, local_time=f"{SHORT_LIMIT_S}s")
+    sweep = limited.map_array(call, range(4), workers=1)
     assert sweep.results() == [0, 1, 2, 3]
     assert work.notes(tmp_path / "runs") == list("0123")
 
 
 @pytest.mark.slow
 def test_a_call_that_is_longer_than_the_limit_fails_alone(local):
-    sweep = local.map_array(time.sleep, [0, 600, 0], workers=1, time="2s").wait()
+    sweep = local.map_array(time.sleep, [0, 600, 0], workers=1, time=f"{SHORT_LIMIT_S}s").wait()
     assert [job.state for job in sweep] == ["COMPLETED", "TIMEOUT", "COMPLETED"]
 
 
