@@ -53,7 +53,8 @@ def body(path: str, manifest: Manifest, part: Part, launcher: str = "", settle: 
         f"jobkit_part={part.ticket}",
         "# This shell outlives every signal, so that it can settle the job and tear down.",
         f"trap 'jobkit_stopped=1; {pass_on.format('TERM')}' TERM",
-        *(f"trap '{pass_on.format(s.name[3:])}' {s.name[3:]}" for s in sorted(warnings)),
+        # During `setup` there is no child yet, and a failed `kill` would pass for a failed line.
+        *(f"trap '{pass_on.format(s.name[3:])} || :' {s.name[3:]}" for s in sorted(warnings)),
         "",
         *_exit_function(parameters.get("teardown", []), deafen),
         *_guarded_setup(parameters.get("setup", [])),

@@ -141,6 +141,11 @@ def test_a_failing_setup_line(executor, tmp_path, line):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_warning_during_setup_is_not_a_failing_line(executor):
+    job = executor.options(setup=["kill -USR2 $$", "true"], slurm_use_srun=False).submit(int)
+    assert job.result() == 0
+
+
 def test_no_jobkit_on_the_node(executor):
     job = executor.options(python=f"{sys.executable} -I -S").submit(int)
     with pytest.raises(jobkit.UncompletedJobError, match="No module named 'jobkit'"):
