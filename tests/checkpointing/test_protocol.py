@@ -168,6 +168,7 @@ def test_a_stop_cannot_be_swallowed(local, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)  # it starts Python 200 times
 def test_a_hundred_stops_at_random_moments(local, tmp_path):
     def train(pace=None):
         random.seed(1)
