@@ -46,15 +46,15 @@ def body(path: str, manifest: Manifest, part: Part, launcher: str = "", settle: 
     """
     parameters = manifest.parameters
     warnings = {stops.warning_signal(parameters), stops.user_signal(parameters)}
-    pass_on = ":" if launcher else 'kill -{} "${{jobkit_child-}}" 2>/dev/null'
+    # During `setup` there is no child yet, and a failed `kill` would pass for a failed line.
+    pass_on = ":" if launcher else 'kill -{} "${{jobkit_child-}}" 2>/dev/null || :'
     deafen = f"trap '' TERM {' '.join(s.name[3:] for s in sorted(warnings))}"
     lines = [
         f"jobkit_submission={quote(path)}",
         f"jobkit_part={part.ticket}",
         "# This shell outlives every signal, so that it can settle the job and tear down.",
         f"trap 'jobkit_stopped=1; {pass_on.format('TERM')}' TERM",
-        # During `setup` there is no child yet, and a failed `kill` would pass for a failed line.
-        *(f"trap '{pass_on.format(s.name[3:])} || :' {s.name[3:]}" for s in sorted(warnings)),
+        *(f"trap '{pass_on.format(s.name[3:])}' {s.name[3:]}" for s in sorted(warnings)),
         "",
         *_exit_function(parameters.get("teardown", []), deafen),
         *_guarded_setup(parameters.get("setup", [])),

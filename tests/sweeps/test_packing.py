@@ -141,6 +141,13 @@ def test_workers_that_cannot_start(executor):
         sweep[2].result()
 
 
+@pytest.mark.slow
+def test_a_worker_whose_setup_outlasts_its_limit_is_not_requeued_for_ever(executor):
+    limited = executor.options(slurm_time=1, local_time="1s", setup="sleep 600 || true")
+    sweep = limited.map_array(int, range(2), workers=1)
+    assert all(isinstance(job.exception(180), jobkit.JobTimeoutError) for job in sweep)
+
+
 def test_a_call_does_not_inherit_anothers_surroundings(local, tmp_path):
     def call(_):
         seen = os.getcwd(), os.environ.get("LEFT_BEHIND")

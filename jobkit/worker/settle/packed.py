@@ -22,7 +22,8 @@ def settle_packed(allocation: Allocation) -> int:
     assignment = allocation.assignment
     ledger = Ledger(assignment.submission).refresh()
     own = ledger.journals.get(assignment.attempt)
-    if own is None and not allocation.standing.cause:
+    # A worker whose start outlasts its time limit would only do so again.
+    if own is None and allocation.standing.cause in (None, Cause.TIMEOUT):
         return _give_up(allocation)
     if own:
         _close(allocation, ledger, assignment.attempt)
