@@ -41,13 +41,17 @@ def load(python: str, marshalled: bytes, source: str) -> CodeType:
 @functools.lru_cache(maxsize=4096)
 def _pack(code: CodeType, file: str) -> tuple[bytes, str]:
     """`file` is part of the cache's key, since equal code may come from different files."""
+    return marshal.dumps(code), source_of(code, file)
+
+
+def source_of(code: CodeType, file: str) -> str:
     import linecache
 
     lines = [] if file in _SHARED_FILE_NAMES else linecache.getlines(file)
     end = _last_line(code)
     while "".join(lines[end : end + 1]).lstrip().startswith((")", "]", "}")):
         end += 1  # Python 3.10 does not count a line that only closes a bracket
-    return marshal.dumps(code), "".join(lines[code.co_firstlineno - 1 : end])
+    return "".join(lines[code.co_firstlineno - 1 : end])
 
 
 def _last_line(code: CodeType) -> int:

@@ -6,7 +6,9 @@ import functools
 import json
 import logging
 import random
+import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -65,6 +67,13 @@ def claim(home):
     return int(fresh_folder(home).name[3:]) + 1
 
 
+def shards(home):
+    paths = [home / f"shard{number}.npy" for number in range(2)]
+    for number, path in enumerate(paths):
+        np.save(path, np.arange(100) + number)
+    return paths
+
+
 def fit(model, batches=(1, 2, 3)):
     for _ in steps(6, {"model": model}):
         tick()
@@ -95,12 +104,35 @@ def among_many_options(home):
 
 
 def as_the_name_of_data(home):
-    def load(name):
-        return list(map(ord, name * 50))
-
     np.random.seed(0)
-    shard = f"shard{claim(home)}"
-    return fit(Model(Config(home)), load(shard))
+    shard = shards(home)[claim(home) - 1]
+    return fit(Model(Config(home)), list(np.load(shard)))
+
+
+def in_steps_that_only_write(home):
+    shard = shards(home)[claim(home) - 1]
+    for row in steps(6, {}):
+        tick()
+        np.save(home / f"{shard.stem}.{row}", np.load(shard)[row] * 2)
+
+
+def beside_its_name(home):
+    def next_task():
+        number = claim(home)
+        return {"name": f"trial{number}", "seed": number}
+
+    task = next_task()
+    seed_everything(task["seed"])
+    return task["name"], fit(Model(Config(home)))
+
+
+def as_a_filter(home):
+    parity, state = claim(home) % 2, {"kept": []}
+    for step in steps(6, state):
+        tick()
+        if step % 2 != parity:
+            continue
+        state["kept"].append(step)
 
 
 def in_a_branch(home):
@@ -157,9 +189,12 @@ def as_unseeded_data(home):
     ("function", "culprit"),
     [
         (as_a_seed, "seed"),
-        (in_a_configuration, r"config\['rate'\]"),
-        (among_many_options, r"self\['config'\]\['rate'\]"),
+        (in_a_configuration, "config.rate"),
+        (among_many_options, "self.config.rate"),
         (as_the_name_of_data, "shard"),
+        (in_steps_that_only_write, "shard"),
+        (beside_its_name, "task.seed"),
+        (as_a_filter, "parity"),
         (in_a_branch, "mode"),
         (in_a_closure, "rate"),
         (as_a_global, "RATE"),
@@ -171,7 +206,7 @@ def as_unseeded_data(home):
 def test_other_work_in_the_middle_of_a_loop_is_refused(tmp_path, function, culprit):
     call = Call(tmp_path, lambda: function(tmp_path))
     assert call.attempt(at_tick=3) is STOPPED
-    with pytest.raises(CheckpointMismatchError, match=f"another value of {culprit},"):
+    with pytest.raises(CheckpointMismatchError, match=rf"value of {culprit}, .* test_inputs.py:\d"):
         call.attempt()
     assert call.ticks == 3
 
@@ -244,6 +279,59 @@ def the_best_score_on_disk(home):
     return state["score"]
 
 
+def a_folder_that_libraries_are_given(home):
+    options = argparse.Namespace(
+        out=fresh_folder(home), seed=random.SystemRandom().randrange(99999)
+    )
+    random.seed(options.seed)
+    scale, state = functools.partial(lambda x, _: 2 * x, _=options), {"total": 0}
+    for step in steps(6, state):
+        tick()
+        state["total"] += scale(step)
+        if options.out is not None:
+            state["last"] = options.out / f"{step}.json"
+            state["last"].write_text(str(step))
+    return state["total"]
+
+
+def a_score_that_is_read_back(home):
+    def evaluate(prediction, folder):
+        (folder / "prediction").write_text(str(prediction))
+        return int((folder / "prediction").read_text())
+
+    folder, state = fresh_folder(home), {"scores": []}
+    for step in steps(6, state):
+        tick()
+        state["scores"].append(evaluate(step, folder))
+    return state["scores"]
+
+
+def data_that_is_staged(home):
+    copy, state = fresh_folder(home) / "data.npy", {"total": 0}
+    shutil.copy(shards(home)[0], copy)
+    for step in steps(6, state):
+        tick()
+        state["total"] += np.load(copy)[step]
+    return state["total"]
+
+
+def a_number_of_workers(home):
+    num_workers, state = claim(home), {"total": 0}
+    with ThreadPoolExecutor(num_workers) as pool:
+        for step in steps(6, state):
+            tick()
+            state["total"] += sum(pool.map(abs, range(step)))
+    return state["total"]
+
+
+def a_value_that_is_declared_harmless(home):
+    options, state = {"chunk": claim(home)}, {"total": 0}
+    for _ in steps(6, state, may_differ="options.chunk"):
+        tick()
+        state["total"] += sum(map(len, np.array_split(range(12), options["chunk"])))
+    return state["total"]
+
+
 def a_deadline(home):
     deadline, state = time.time() + 3600, {"done": 0}
     for _ in steps(6, state):
@@ -270,6 +358,11 @@ def unseeded_weights(home):
         a_folder_in_each_item,
         a_seed_that_is_not_read_again,
         the_best_score_on_disk,
+        a_folder_that_libraries_are_given,
+        a_score_that_is_read_back,
+        data_that_is_staged,
+        a_number_of_workers,
+        a_value_that_is_declared_harmless,
         a_deadline,
         unseeded_weights,
     ],
@@ -281,12 +374,17 @@ def test_the_same_work_resumes_whatever_else_differs(tmp_path, function):
     assert call.ticks == 6
 
 
+def test_may_differ_takes_names():
+    with pytest.raises(TypeError, match="may_differ takes names"):
+        steps(1, {}, may_differ=True)
+
+
 def test_without_a_source_a_value_that_differs_is_refused(tmp_path):
     scope = {"steps": steps, "tick": tick}
     exec("def train(rate):\n for _ in steps(6, {}): tick()", scope)
     call = Call(tmp_path, lambda: scope["train"](claim(tmp_path)))
     assert call.attempt(at_tick=3) is STOPPED
-    with pytest.raises(CheckpointMismatchError, match="another value of rate"):
+    with pytest.raises(CheckpointMismatchError, match=r"value of rate.* without its source"):
         call.attempt()
 
 

@@ -1,5 +1,6 @@
 """An iterable that computes its items gives the same ones again, or the restart raises."""
 
+import operator
 import random
 import time
 import uuid
@@ -50,6 +51,10 @@ def in_blocks(size):
         yield from ({"x": n} for n in random.sample(range(start, start + 10), 10))
 
 
+def seldom_noisy(size):
+    return ({"x": random.random() if n % 10 == 9 else n} for n in range(size))
+
+
 def train(items):
     random.seed(0)
     state = {"total": 0.0}
@@ -63,6 +68,23 @@ def train(items):
 def test_a_loader_that_shares_the_steps_generator_resumes_exactly(tmp_path, make):
     call = Call(tmp_path, lambda: train(Loader(40, make)))
     assert call.disturbed(seed=0, within=12) == train(Loader(40, make))
+
+
+class Bar(Loader):
+    def __iter__(self):
+        yield from self.make(self.size)
+
+
+def test_a_progress_bar_inside_enumerate_is_seen_through(tmp_path):
+    def function():
+        return train(map(operator.itemgetter(1), enumerate(Bar(20, wandering))))
+
+    assert Call(tmp_path, function).disturbed(seed=0, within=8) == function()
+
+
+def test_a_loader_may_draw_for_a_rare_item(tmp_path):
+    call = Call(tmp_path, lambda: train(Loader(40, seldom_noisy)))
+    assert [call.attempt(at_tick=25), call.attempt()] == [STOPPED, train(Loader(40, seldom_noisy))]
 
 
 def test_one_that_remembers_nothing_resumes_at_any_length(tmp_path):
@@ -88,9 +110,9 @@ def batched(order):
     return (np.array(order[at : at + 2]) for at in range(0, len(order), 2))
 
 
-def count(items):
+def count(items, **options):
     state = {"seen": 0}
-    for _ in steps(items, state):
+    for _ in steps(items, state, **options):
         tick()
         state["seen"] += 1
     return state["seen"]
@@ -119,6 +141,18 @@ def test_records_that_come_in_another_order_are_refused(tmp_path, wrap, make, la
 def test_records_in_the_same_order_may_differ(tmp_path, make):
     call = Call(tmp_path, lambda: count(make(n) for n in range(8)))
     assert [call.attempt(at_tick=3), call.attempt(), call.ticks] == [STOPPED, 8, 8]
+
+
+def test_items_of_which_nothing_repeats_can_be_declared_harmless(tmp_path):
+    def function():
+        views = (np.random.default_rng().normal(size=3) for _ in range(8))
+        return count(views, may_differ="items" if call.attempts == 3 else ())
+
+    call = Call(tmp_path, function)
+    assert call.attempt(at_tick=3) is STOPPED
+    with pytest.raises(CheckpointMismatchError, match="may_differ='items'"):
+        call.attempt()
+    assert (call.attempt(), call.ticks) == (8, 8)
 
 
 def test_items_may_be_made_from_the_state(tmp_path):

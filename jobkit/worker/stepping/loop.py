@@ -30,6 +30,11 @@ class Steps(Generic[T]):
     every_s: float
     caller: CodeType
     takes_over: bool = True  # from the `checkpoint` protocol
+    may_differ: tuple[str, ...] = ()
+
+    def lets_differ(self, names: list[str]) -> bool:
+        """For `args.out` it is enough to have named `args`, `out` or `args.out`."""
+        return any(f".{each}." in f".{'.'.join(names)}." for each in self.may_differ)
 
     def __iter__(self) -> Iterator[T]:
         call = context.current()
@@ -60,16 +65,26 @@ def _say_that_nothing_is_saved() -> None:
 
 @overload
 def steps(
-    n_or_iterable: Iterable[T], state: MutableMapping[Any, Any], every_s: float = 600
+    n_or_iterable: Iterable[T],
+    state: MutableMapping[Any, Any],
+    every_s: float = 600,
+    *,
+    may_differ: str | Iterable[str] = (),
 ) -> Steps[T]: ...
 @overload
 def steps(
-    n_or_iterable: SupportsIndex, state: MutableMapping[Any, Any], every_s: float = 600
+    n_or_iterable: SupportsIndex,
+    state: MutableMapping[Any, Any],
+    every_s: float = 600,
+    *,
+    may_differ: str | Iterable[str] = (),
 ) -> Steps[int]: ...
 def steps(
     n_or_iterable: Iterable[Any] | SupportsIndex,
     state: MutableMapping[Any, Any],
     every_s: float = 600,
+    *,
+    may_differ: str | Iterable[str] = (),
 ) -> Steps[Any]:
     """Loop over `range(n)` or an iterable, and continue at the next step after a stop.
 
@@ -79,6 +94,9 @@ def steps(
     again, and the loop restores `state` on entry. Outside a job this is a plain loop.
 
     Wrap the items, not the loop: `steps(enumerate(loader), state)` keeps its count over a restart.
+
+    A restart raises if the loop depends on a value that has changed. `may_differ` names variables
+    that are harmless all the same, such as "args.out", or "items" for what the iterable gives.
     """
     if not isinstance(state, MutableMapping):
         raise TypeError(
@@ -92,4 +110,8 @@ def steps(
         items = range(cast(int, items))
     if any(isinstance(source, set | frozenset) for source in sources(items)):
         raise TypeError("A set has another order after a restart. Give steps sorted(items).")
-    return Steps(items, state, every_s, sys._getframe(1).f_code)
+    names = (*may_differ,) if isinstance(may_differ, Iterable) else (may_differ,)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"may_differ takes names, such as 'args.out', not {may_differ!r}.")
+    names = (may_differ,) if isinstance(may_differ, str) else names
+    return Steps(items, state, every_s, sys._getframe(1).f_code, may_differ=names)

@@ -38,9 +38,10 @@ def check(items: Any, mark: Mark) -> None:
 
 def error(mark: Mark) -> CheckpointMismatchError:
     return CheckpointMismatchError(
-        f"the first {mark.step} items of {mark.loop} are not the ones that it had done. If they "
-        "come from a set or a folder, sort them. If they are drawn at random, seed that. "
-        "If a step shuffles them, put the list in the state"
+        f"the first {mark.step} items of {mark.loop} are not the ones that it had done",
+        "If they come from a set or a folder, sort them. If they are drawn at random, seed that. "
+        "If a step shuffles them, put the list in the state. If they are only augmented afresh, "
+        "give steps may_differ='items'.",
     )
 
 

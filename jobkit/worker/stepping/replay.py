@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from jobkit.store.checkpoints import Mark
 from jobkit.worker.stepping import order, randomness, sources
+from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 from jobkit.worker.stepping.snapshots import Snapshots
 from jobkit.worker.stepping.state import LoopState
@@ -17,16 +18,17 @@ T = TypeVar("T")
 
 
 class Replay(Generic[T]):
-    def __init__(self, items: Iterable[T], mark: Mark, state: LoopState) -> None:
-        self._items = items
+    def __init__(self, steps: Steps[T], mark: Mark, state: LoopState) -> None:
+        self._items = steps.items
+        self._is_compared = not steps.lets_differ(["items"])
         self._mark = mark
         self._state = state
-        self._is_sized = sources.is_sized(items)
+        self._is_sized = sources.is_sized(steps.items)
 
     def rest(self, snapshots: Snapshots) -> Iterator[T]:
         """Restore the state, and give the items that are still to do."""
         mark, state = self._mark, self._state
-        order.check(state.unsaved_collection, mark)
+        order.check(state.unsaved_collection if self._is_compared else (), mark)
         is_computed = not sources.is_stored(self._items)
         rest = iter(self._items)
         if mark.snapshot:
@@ -60,6 +62,8 @@ class Replay(Generic[T]):
                 f"{mark.loop} had done {mark.step} steps, but now has "
                 f"{'more' if found > mark.step else found} items"
             )
+        if not self._is_compared:
+            return
         if not (shared or state.witness.draws) and replayed.digest != state.witness.digest:
             raise order.error(mark)
         # Items that are made from the state differ in a replay, which has it as it was on entry.
@@ -68,6 +72,8 @@ class Replay(Generic[T]):
 
     def _compare_samples(self, replayed: Witness, shared: dict[str, Any]) -> None:
         witness = self._state.witness
+        if shared and not witness.draws and witness.differs_seldom(replayed):
+            return  # an item that drew, long after the first, has left no trace in the next
         if differing := witness.fields_that_differ(replayed):
             if shared and differing & witness.repeatable_fields(replayed):
                 raise _shared_generator_error(self._mark.loop, shared)

@@ -27,6 +27,9 @@ def sources(items: Iterable[Any], wrappers: tuple[type, ...] = _WRAPPERS) -> Ite
             for part in held if type(held) is tuple else [held]:
                 if isinstance(part, Iterator):
                     yield from sources(part, wrappers)
+    elif isinstance(items, GeneratorType) and items.gi_code.co_name == "__iter__":
+        # As in `enumerate(tqdm(loader))`, where only the object knows its length.
+        yield variables_of(items.gi_frame).get("self", items) if items.gi_frame else items
     else:
         yield items
 

@@ -75,7 +75,7 @@ class TrackedLoop(Generic[T]):
             rest = iter(items)
             randomness.restore(generators)  # last, because making an iterator may draw from them
             return rest
-        return Replay(items, mark, self._state).rest(self._saver.snapshots)
+        return Replay(self._steps, mark, self._state).rest(self._saver.snapshots)
 
     def _restore(self) -> dict[str, Any]:
         """Gives the states of the global random generators, for the caller to set."""

@@ -98,7 +98,7 @@ class Trail:
         if index == len(marks):
             marks.append(Mark(loop, randomness.as_text()))
         else:
-            self._inputs.check(identity, marks[index], steps.state)
+            self._inputs.check(steps, identity, marks[index])
             randomness.restore_text(marks[index].entry_randomness)
         marks[index].traits = identity.traits | self._inputs.edition
         self.every_s = min(steps.every_s, outer.every_s)

@@ -28,7 +28,8 @@ _DRAWS_KEPT = 2048
 class Witness:
     digest: int = 0
     samples: Samples = dataclasses.field(default_factory=dict)
-    # Of the latest items that drew from global generators: those as they were, and the item.
+    has_drawn: bool = False  # from a global generator, for an item after the first
+    # Of the latest items that drew from one after a step had: it as it was, and the item.
     draws: dict[int, bytes] = dataclasses.field(default_factory=dict)
     drawn: Samples = dataclasses.field(default_factory=dict)
 
@@ -46,17 +47,18 @@ class Witness:
 
         def while_drawing() -> Iterator[T]:
             before = randomness.capture()
+            by_steps = set(before if start else ())  # the generators moved since they were kept
             for place, item in enumerate(items, start):
-                if place and (moved := randomness.moved_since(before)):
-                    self.draws[place] = pickle.dumps({name: before[name] for name in moved})
-                    self.drawn[place] = fields_of(item)
-                if len(self.draws) > _DRAWS_KEPT:
-                    oldest = next(iter(self.draws))
-                    del self.draws[oldest], self.drawn[oldest]
+                moved = randomness.moved_since(before)
+                self.has_drawn |= bool(place and moved)
+                if by_steps & moved.keys():
+                    by_steps -= moved.keys()
+                    self._keep(place, item, {name: before[name] for name in moved})
                 yield item
-                if not self.draws and place + 1 >= start + ITEMS_PROBED:
+                if not self.has_drawn and place + 1 >= start + ITEMS_PROBED:
                     return
-                before = randomness.capture()
+                after, before = before | moved, randomness.capture()
+                by_steps.update(name for name, now in before.items() if after.get(name) != now)
 
         return itertools.chain(while_drawing(), items)
 
@@ -81,6 +83,12 @@ class Witness:
             for path, _ in fields.items() ^ replayed.samples.get(place, {}).items()
         }
 
+    def differs_seldom(self, replayed: Witness) -> bool:
+        """Whether most samples are the same, after the first that is not."""
+        same = (fields == replayed.samples.get(place) for place, fields in self.samples.items())
+        later = list(itertools.dropwhile(bool, same))
+        return 2 * sum(later) > len(later)
+
     def repeatable_fields(self, replayed: Witness) -> set[str]:
         """No step ran before the first item, so what differs in that one differs in every run."""
         return {path for path, _ in self.samples[0].items() & replayed.samples[0].items()}
@@ -97,4 +105,11 @@ class Witness:
 
     def _comparable(self) -> Samples:
         """Without the items whose draws are forgotten."""
-        return {0: self.samples[0]} | self.drawn if self.drawn else self.samples
+        is_whole = len(self.draws) < _DRAWS_KEPT
+        return (self.samples if is_whole else {0: self.samples[0]}) | self.drawn
+
+    def _keep(self, place: int, item: object, generators: dict[str, Any]) -> None:
+        self.draws[place], self.drawn[place] = pickle.dumps(generators), fields_of(item)
+        if len(self.draws) > _DRAWS_KEPT:
+            oldest = next(iter(self.draws))
+            del self.draws[oldest], self.drawn[oldest]

@@ -1,10 +1,10 @@
 """Whether a restart that has other values than the saved run is other work.
 
 Many values differ and do no harm, such as a run's folder. A resumed result is that of no
-undisturbed run only if a value has shaped the state, *and* is read again once the state is back:
-the first half of the result is then about the old value, and the second about the new one.
+undisturbed run only if a value has shaped the saved steps, *and* is read again after them: the
+first half of the result is then about the old value, and the second about the new one.
 
-    changes -> statements -> expressions -> flow, operand, syntax
+    check -> changes -> statements -> expressions -> library       (all share flow, operand)
 
-`changes` finds the values that differ. The others follow each of them through the source.
+`changes` finds the values that differ. The others follow each through the source, running nothing.
 """

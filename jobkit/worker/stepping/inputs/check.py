@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 from zlib import crc32
 
 from jobkit.store.checkpoints import Mark
 from jobkit.worker.output import say
 from jobkit.worker.stepping.identity import GLOBAL, INPUT, VALUE, Identity
+from jobkit.worker.stepping.loop import Steps
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 
 IS_OVER = "is over"  # the trait of a run after which the function requeued itself for good
@@ -21,7 +21,7 @@ class InputCheck:
         self._harmless: set[object] = set()
         self._has_spoken = False
 
-    def check(self, identity: Identity, mark: Mark, state: Mapping[Any, Any]) -> None:
+    def check(self, steps: Steps[Any], identity: Identity, mark: Mark) -> None:
         differing = [
             name
             for name, saved in mark.traits.items()
@@ -33,21 +33,19 @@ class InputCheck:
             return
         from jobkit.worker.stepping.inputs.changes import Comparison  # most restarts need none
 
-        comparison = Comparison(identity, mark.traits, state)
+        comparison = Comparison(identity, mark.traits, steps.state)
+        changes = [each for each in comparison.changes if not steps.lets_differ(each.names)]
         # After an edit, other values are what was meant.
-        if mark.traits.get(_EDITION) == self.edition[_EDITION]:
-            for change in comparison.changes:
-                if comparison.would_mix(change, is_over=IS_OVER in mark.traits):
-                    raise CheckpointMismatchError(
-                        f"{mark.loop} was saved with another value of {change}, on which it "
-                        "depends. For other work, go through all of it with `for`, skipping what "
-                        "is done. For the same work, seed that value, pass it in as an argument, "
-                        "or keep it in the state and read it only there"
-                    )
-        self._harmless.add(case)
-        if comparison.changes and not self._has_spoken:
-            self._has_spoken = True
-            say(
-                f"taking this for the saved run of {mark.loop}, "
-                f"although {comparison.changes[0]} differs"
+        is_edited = mark.traits.get(_EDITION) != self.edition[_EDITION]
+        if not is_edited and (found := comparison.mixture(changes, is_over=IS_OVER in mark.traits)):
+            change, how = found
+            raise CheckpointMismatchError(
+                f"{mark.loop} was saved with another value of {change}, {how}",
+                "For other work, go through all of it with `for`, skipping what is done. If the "
+                f"value does no harm, give steps may_differ={str(change)!r}. Otherwise seed it, or "
+                "pass it in as an argument. retry(fn=...) resumes with the new value.",
             )
+        self._harmless.add(case)
+        if changes and not self._has_spoken:
+            self._has_spoken = True
+            say(f"taking this for the saved run of {mark.loop}, although {changes[0]} differs")

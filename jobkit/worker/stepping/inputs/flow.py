@@ -7,7 +7,7 @@ import dataclasses
 from types import FrameType
 from typing import Any, NamedTuple
 
-from jobkit.worker.stepping.inputs.operand import DIFFERENT, SAME, Operand, Path
+from jobkit.worker.stepping.inputs.operand import SAME, Grade, Operand, Path
 
 
 class Running(NamedTuple):
@@ -24,34 +24,58 @@ class Flow:
     state_ids: set[int]  # of what a restart refills
     depth: int | None  # of the frame whose variable it is; None for a global
     name: str
-    path: Path
+    source: Operand
 
+    line: str = ""  # that is being read
     is_restored: bool = False  # the reading has passed the loop's entry
+    reads_own_files: bool = False  # what the value names was written by the function itself
     open_loops: list[ast.stmt] = dataclasses.field(default_factory=list)
     outermost_loop: ast.stmt | None = None  # of those around that entry
     calls: dict[object, Operand] = dataclasses.field(default_factory=dict)  # that have been read
 
-    seeds: bool = False
-    builds_state: bool = False
-    steers_steps: bool = False
-    is_read_later: bool = False
+    # The first line at which it does each of these:
+    touches_state: str = ""  # in any way, if only as a label
+    builds_state: str = ""  # before the loop
+    steers_steps: str = ""
+    is_read_later: str = ""  # in or after the loop
 
     @property
     def in_loop(self) -> bool:
         return self.outermost_loop in self.open_loops
 
     def restore(self) -> None:
-        self.is_restored = True
-        self.outermost_loop = next(iter(self.open_loops), None)
+        if not self.is_restored:
+            self.is_restored = True
+            self.outermost_loop = next(iter(self.open_loops), None)
 
-    def use(self, *operands: Operand) -> Operand:
+    def read(self, *operands: Operand) -> None:
+        if self.is_restored and any(each.paths for each in operands):
+            self.is_read_later = self.is_read_later or self.line
+
+    def compute(self, *operands: Operand) -> Operand:
         """What a computation on these gives."""
-        if not any(each.differs for each in operands):
+        differing = [each for each in operands if each.differs]
+        if not differing:
             return SAME
-        self.is_read_later |= self.is_restored
-        return DIFFERENT
+        self.read(*differing)
+        result = Operand(max(each.grade for each in differing), frozenset({()}))
+        if result.grade is Grade.DATA:
+            self._steer()
+        return result
 
-    def change_state(self, *operands: Operand) -> None:
-        if self.use(*operands).differs:
-            self.builds_state |= not self.is_restored
-            self.steers_steps |= self.in_loop
+    def decide_by(self, *operands: Operand) -> Operand:
+        """A condition. Text is true, and not None, whatever it says."""
+        result = self.compute(*operands)
+        return result if result.grade > Grade.NAME else SAME
+
+    def change_state(self, operand: Operand) -> None:
+        if operand.paths and (self.in_loop or not self.is_restored):
+            self.touches_state = self.touches_state or self.line
+        if operand.grade > Grade.NAME and not self.is_restored:
+            self.builds_state = self.builds_state or self.line
+        elif self.decide_by(operand).differs:
+            self._steer()
+
+    def _steer(self) -> None:
+        if self.in_loop:
+            self.steers_steps = self.steers_steps or self.line

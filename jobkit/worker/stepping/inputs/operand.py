@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 Path = tuple[str, ...]  # the reprs of the keys that lead to a part of a value
 
-# Starts the key of an attribute that merely keeps a configuration, as after `self.args = args`.
-KEPT = "."
 ANY = "*"  # in place of a key that is not known
 _DEEPEST = 8
 
 
+class Grade(enum.IntEnum):
+    SAME = 0
+    NAME = 1  # text, which may do no more than say where output goes
+    VALUE = 2  # a number, or text that was compared, looked up or converted
+    DATA = 3  # what was read from a place that it names
+
+
 class Operand(NamedTuple):
+    grade: Grade = Grade.SAME
     paths: frozenset[Path] = frozenset()  # its parts that come from the value that differs
     is_state: bool = False
     known: Any = None  # the object itself, where a running frame or a module shows it
@@ -21,7 +28,8 @@ class Operand(NamedTuple):
 
     @property
     def differs(self) -> bool:
-        return any(not any(key.startswith(KEPT) for key in path) for path in self.paths)
+        """Not if it only has a setting that does, as `args` has `args.out`."""
+        return self.grade is Grade.DATA or any(not p or p[0][0] not in "'\"" for p in self.paths)
 
     @property
     def kind(self) -> type:
@@ -29,35 +37,37 @@ class Operand(NamedTuple):
 
     def part(self, key: str | None) -> Operand:
         """With no key, any of its parts."""
-        inside = (path[1:] for path in self.paths if not path or key is None or _fits(path[0], key))
-        return Operand(frozenset(inside), self.is_state)
+        paths = (p[1:] for p in self.paths if not p or key is None or p[0] in (key, ANY))
+        return Operand(self.grade, is_state=self.is_state).at(paths)
 
     def under(self, key: str) -> Operand:
         """Something that holds it."""
-        return Operand(frozenset((key, *path)[:_DEEPEST] for path in self.paths))
+        return Operand(self.grade).at((key, *path)[:_DEEPEST] for path in self.paths)
 
     def within(self, suspects: Iterable[Path]) -> Operand:
-        """Without the parts that were seen to be the same in both attempts."""
-        paths = {
+        """Only these parts: `parse(text)` may differ anywhere, but is seen to differ in one."""
+        return self.at(
             max(path, suspect, key=len)
             for path in self.paths
             for suspect in suspects
-            if all(map(_fits, path, suspect))
-        }
-        return self._replace(paths=frozenset(paths))
+            if all(own in (key, ANY) for own, key in zip(path, suspect, strict=False))
+        )
+
+    def at(self, paths: Iterable[Path]) -> Operand:
+        paths = frozenset(paths)
+        return self._replace(paths=paths, grade=self.grade if paths else Grade.SAME)
+
+    def at_least(self, grade: Grade) -> Operand:
+        return self._replace(grade=max(self.grade, grade)) if self.paths else self
 
 
 SAME = Operand()
-DIFFERENT = Operand(frozenset({()}))
-
-
-def _fits(own: str, key: str) -> bool:
-    return own.lstrip(KEPT) in (key, ANY)
 
 
 def merged(*operands: Operand) -> Operand:
     """Any one of them."""
     return Operand(
+        max((each.grade for each in operands), default=Grade.SAME),
         frozenset[Path]().union(*(each.paths for each in operands)),
         any(each.is_state for each in operands),
         next((each.known for each in operands if each.known is not None), None),

@@ -4,33 +4,49 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import inspect
+import os
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from jobkit.worker.stepping.inputs.expressions import Arguments, Expressions
+from jobkit.worker.stepping.inputs.binding import bind, parameters_of
+from jobkit.worker.stepping.inputs.expressions import Expressions
 from jobkit.worker.stepping.inputs.flow import Flow
-from jobkit.worker.stepping.inputs.operand import ANY, DIFFERENT, KEPT, SAME, Operand, merged
-from jobkit.worker.stepping.inputs.syntax import body_of, constant_key
+from jobkit.worker.stepping.inputs.library import Arguments
+from jobkit.worker.stepping.inputs.operand import ANY, SAME, Grade, Operand, merged
+from jobkit.worker.stepping.inputs.syntax import body_of, constant_key, last_name
+from jobkit.worker.stepping.inputs.vocabulary import LOOKS_FOR
 
 _DEEPEST_CALL = 12
 
 
-def read_frame(flow: Flow, depth: int, given: Operand = SAME) -> Operand:
+def read_source(flow: Flow) -> None:
+    try:
+        flow.read(_read_frame(flow, flow.depth or 0, SAME))
+    except RecursionError:
+        _give_up(flow, flow.source, f"{flow.line}, which is nested too deeply to follow")
+
+
+def _read_frame(flow: Flow, depth: int, given: Operand) -> Operand:
     """Read a running frame from its top. Each of its arguments may be what is `given`."""
     frame = flow.frames[depth].frame
     code = frame.f_code
-    arguments = dict.fromkeys([*_parameters(code), *code.co_freevars], given)
+    arguments = dict.fromkeys([*parameters_of(code), *code.co_freevars], given)
     reader = _Reader(flow, code, frame.f_globals, arguments, None, depth)
+    held = merged(*map(reader.variable, [*reader.running_variables, *code.co_names]))
     if (body := body_of(code, code.co_filename)) is not None:
         reader.block(body)
     elif code.co_name.startswith("<"):  # a lambda or a comprehension, which only passes values on
-        reader.go_inward(merged(*map(reader.variable, reader.running_variables)))
+        reader.go_inward(held)
     else:
-        flow.restore()
-        flow.steers_steps = flow.is_read_later = depth == flow.depth or given.differs
+        _give_up(flow, held, f"{code.co_name}, for all that can be told without its source")
     return reader.result
+
+
+def _give_up(flow: Flow, held: Operand, where: str) -> None:
+    flow.restore()
+    if held.grade > Grade.NAME:
+        flow.steers_steps = where
 
 
 class _Reader(Expressions):
@@ -48,6 +64,7 @@ class _Reader(Expressions):
         self.result = SAME
         self.running_variables = {} if depth is None else flow.frames[depth].variables
         self._code = code
+        self._shared = {*code.co_cellvars, *code.co_freevars}
         self._scope = scope
         self._variables = arguments
         self._callers: list[_Reader] = [*caller._callers, caller] if caller else []
@@ -58,14 +75,14 @@ class _Reader(Expressions):
         flow, found = self.flow, self._variables.get(name, SAME)
         if name not in self._variables and name not in self._code.co_varnames:
             is_source = flow.depth is None and name == flow.name
-            found = Operand(frozenset([flow.path] * is_source), known=self._scope.get(name))
+            found = (flow.source if is_source else SAME)._replace(known=self._scope.get(name))
         if self._depth is None or name not in self.running_variables:
             return found
         found = found._replace(known=self.running_variables[name])
         if flow.is_restored:
             return found
         if (self._depth, name) == (flow.depth, flow.name):
-            return found._replace(paths=frozenset([flow.path]))
+            return flow.source._replace(known=found.known)
         suspects = flow.frames[self._depth].suspects.get(name)
         return found if suspects is None else found.within(suspects)
 
@@ -73,6 +90,8 @@ class _Reader(Expressions):
         match target:
             case ast.Name():
                 self._variables[target.id] = merged(value, self.guard)
+                if id(self.running_variables.get(target.id)) in self.flow.state_ids:
+                    self.flow.change_state(self.variable(target.id))
             case ast.Tuple() | ast.List():
                 is_starred = any(isinstance(each, ast.Starred) for each in target.elts)
                 for at, each in enumerate(target.elts):
@@ -82,14 +101,14 @@ class _Reader(Expressions):
             case ast.Attribute() | ast.Subscript():
                 key = constant_key(target)
                 index = SAME if key else self.value(getattr(target, "slice", target))
-                if key and type(target) is ast.Attribute and () not in value.paths:
-                    key = KEPT + key
-                stored = merged(value, self.flow.use(self.guard, index))
-                self.add_to(target.value, stored.under(key or ANY))
+                stored = merged(value, self.flow.compute(self.guard, index))
+                self.add_to(target.value, stored, key or ANY)
 
-    def add_to(self, holder: ast.expr, value: Operand) -> None:
+    def add_to(self, holder: ast.expr, value: Operand, key: str = ANY) -> None:
         if self.value(holder).is_state:
             self.flow.change_state(value)
+            return
+        value = value.under(key)
         while isinstance(holder, ast.Attribute | ast.Subscript):
             value = value.under(constant_key(holder) or ANY)
             holder = holder.value
@@ -101,34 +120,36 @@ class _Reader(Expressions):
         body = body_of(code, code.co_filename)
         if body is None or len(self._callers) > _DEEPEST_CALL:
             return None
-        bound = _bind(code, arguments) | dict(self._closure_of(function))
+        bound = bind(code, arguments) | dict(self._closure_of(function))
         depth = self._depth_of(code)
         is_given = any(each.paths for each in (*bound.values(), self.guard))
         if not is_given and depth is None and flow.depth is not None:
             return SAME
-        given = [
-            (each.paths, each.is_state, id(each.known), each.made_by) for each in bound.values()
-        ]
-        key = (code, depth, self.guard.paths, flow.is_restored, flow.in_loop, *given)
+        given = [each._replace(known=id(each.known)) for each in (*bound.values(), self.guard)]
+        key = (code, depth, flow.is_restored, flow.in_loop, *given)
         if key not in flow.calls:
             flow.calls[key] = SAME  # for a function that calls itself
             reader = _Reader(flow, code, function.__globals__, bound, self, depth)
+            line = flow.line
             reader.block(body)
+            flow.line = line
             instance = next(iter(reader._variables.values()), SAME)
             flow.calls[key] = instance if makes else reader.result
         return flow.calls[key]
 
     def block(self, statements: list[ast.stmt]) -> None:
+        guard, file = self.guard, os.path.basename(self._code.co_filename)
         for statement in statements:
+            self.flow.line = f"{file}:{statement.lineno}"
             self._statement(statement)
+        self.guard = guard
 
     def go_inward(self, given: Operand) -> None:
         """On to the next running frame, or from the last to the loop's entry."""
         assert self._depth is not None
         if self._depth + 1 < len(self.flow.frames):
-            read_frame(self.flow, self._depth + 1, DIFFERENT if given.differs else SAME)
-        if not self.flow.is_restored:
-            self.flow.restore()
+            _read_frame(self.flow, self._depth + 1, Operand(given.grade, given.paths))
+        self.flow.restore()
 
     def _statement(self, node: ast.stmt) -> None:
         flow = self.flow
@@ -140,8 +161,8 @@ class _Reader(Expressions):
             case ast.AugAssign():
                 old, value = self.value(node.target), self._head(node, node.value)
                 if old.is_state:
-                    flow.change_state(value, self.guard)
-                self.assign(node.target, flow.use(old, value)._replace(is_state=old.is_state))
+                    flow.change_state(merged(value, self.guard))
+                self.assign(node.target, flow.compute(old, value)._replace(is_state=old.is_state))
             case ast.Return(value=ast.expr() as given) | ast.Expr(ast.Yield(ast.expr() as given)):
                 value = self._head(node, given)
                 value = value if isinstance(node, ast.Return) else value.under(ANY)
@@ -149,9 +170,10 @@ class _Reader(Expressions):
             case ast.Expr():
                 self._head(node, node.value)
             case ast.If():
-                self._branches(self._head(node, node.test), [node.body, node.orelse])
+                self._if(node)
             case ast.Match():
-                self._branches(self._head(node, node.subject), [c.body for c in node.cases] + [[]])
+                subject = self._head(node, node.subject).at_least(Grade.VALUE)
+                self._branches(subject, [*(each.body for each in node.cases), []])
             case ast.For() | ast.While():
                 self._loop(node)
             case ast.With():
@@ -161,7 +183,7 @@ class _Reader(Expressions):
                         self.assign(item.optional_vars, value)
                 self.block(node.body)
                 # Leaving it may mark what it gave as done.
-                flow.use(*(self.value(item.optional_vars or ast.Pass()) for item in node.items))
+                flow.read(*(self.value(item.optional_vars or ast.Pass()) for item in node.items))
             case ast.Try():
                 self.block(node.body)
                 self._branches(SAME, [node.orelse, *(each.body for each in node.handlers)])
@@ -184,9 +206,21 @@ class _Reader(Expressions):
             self.go_inward(value)
         return value
 
+    def _if(self, node: ast.If) -> None:
+        flow, test = self.flow, self._head(node, node.test)
+        # What is loaded only if it is there is an earlier attempt's output.
+        is_optional = any(LOOKS_FOR.search(last_name(each)) for each in ast.walk(node.test))
+        before = flow.reads_own_files
+        flow.reads_own_files |= is_optional
+        self._branches(test, [node.body, node.orelse])
+        if is_optional:
+            flow.reads_own_files = before
+        if isinstance(node.body[-1], ast.Continue):  # so it guards the rest of the block too
+            self.guard = flow.decide_by(self.guard, test)
+
     def _branches(self, test: Operand, bodies: list[list[ast.stmt]]) -> None:
         before, outer, ends = self._variables, self.guard, []
-        self.guard = self.flow.use(outer, test)
+        self.guard = self.flow.decide_by(outer, test)
         for body in bodies:
             self._variables = dict(before)
             was_restored = self.flow.is_restored
@@ -218,35 +252,10 @@ class _Reader(Expressions):
         return next((at for at in inner if self.flow.frames[at].frame.f_code is code), None)
 
     def _closure_of(self, function: FunctionType) -> Iterator[tuple[str, Operand]]:
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
-            owners = (
-                each for each in (self, *self._callers[::-1]) if name in each._code.co_cellvars
-            )
-            found = next((owner.variable(name) for owner in owners), SAME)
-            if name in self._code.co_freevars:
-                found = self.variable(name)
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        for name, cell in cells:
+            readers = (each for each in (self, *self._callers[::-1]) if name in each._shared)
+            found = next((reader.variable(name) for reader in readers), SAME)
             with contextlib.suppress(ValueError):  # the cell is empty
                 found = found._replace(known=cell.cell_contents)
             yield name, found
-
-
-def _parameters(code: CodeType) -> list[str]:
-    names, rest, keywords = inspect.getargs(code)
-    return [*names, *filter(None, (rest, keywords))]
-
-
-def _bind(code: CodeType, arguments: Arguments) -> dict[str, Operand]:
-    names, rest, keywords = inspect.getargs(code)
-    left = dict(arguments)
-    starred, unpacked = left.pop("*", SAME), left.pop("**", SAME)
-    bound = {}
-    for at, name in enumerate(names):
-        key = at if at in left and at < code.co_argcount else name
-        bound[name] = left.pop(key, merged(starred.part(None), unpacked.part(repr(name))))
-    for collector, whole, kind in ((rest, starred, int), (keywords, unpacked, str)):
-        if collector:
-            extra = (value.under(repr(key)) for key, value in left.items() if type(key) is kind)
-            bound[collector] = merged(whole, *extra)
-    return bound

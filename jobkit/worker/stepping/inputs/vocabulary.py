@@ -1,0 +1,26 @@
+"""What names say. A library's source is not read, so only these tell what its functions do."""
+
+import re
+
+WRITES = re.compile(r"save|dump|write|export|^to_?(file|csv|json|parquet|pickle|netcdf|hdf|zarr)")
+REPORTS = re.compile(
+    r"(^|_)(print|log|info|debug|warning|report|track|watch|upload|plot|imshow|scatter|hist)($|_)"
+    r"|^(add|set)_(scalar|image|histogram|text|figure|graph|postfix|description)"
+)
+READS = re.compile(
+    r"^(open|load|loadtxt|genfromtxt|fromfile|memmap|imread|File|from_pretrained|create_model)$"
+    r"|^(read|load)_(?!state_dict)|Dataset$|Folder$"
+)
+STAGES = re.compile(r"^(copy\w*|extractall|unpack_archive|\w*download\w*|urlretrieve)$")
+LOOKS_FOR = re.compile(r"exists|is_?file")
+CONVERTS = re.compile(r"^(int|float|ord|hash|crc32|getattr|loads)$")
+SETS_MODE = re.compile(r"^(train|eval|to|cpu|cuda|flush|close)$")
+PASSES_ON = re.compile(r"^(list|tuple|iter|reversed|sorted|tqdm|track|islice)$")
+COPIES = re.compile(r"^(vars|asdict|deepcopy|copy|to_container)$")
+GATHERS = re.compile(r"^(dict|parse_args)$|(Namespace|Config|Args)$")  # unrelated settings
+
+# A variable or keyword that says where or how the work runs, which changes with the node.
+CIRCUMSTANCE = re.compile(
+    r"(?i)(^|_)(workers|jobs|threads|procs|processes|cpus|cores|device|gpu|port|addr|host|hostname"
+    r"|scratch|tmp|tmpdir|cache|attempt)(_(id|dir|path|count))?$"
+)
