@@ -22,8 +22,9 @@ def settle_packed(allocation: Allocation) -> int:
     assignment = allocation.assignment
     ledger = Ledger(assignment.submission).refresh()
     own = ledger.journals.get(assignment.attempt)
-    # A worker whose start outlasts its time limit would only do so again.
-    if own is None and allocation.standing.cause in (None, Cause.TIMEOUT):
+    # A worker whose very start outlasts its time limit would only do so again.
+    hopeless = (None,) if assignment.round else (None, Cause.TIMEOUT)
+    if own is None and allocation.standing.cause in hopeless:
         return _give_up(allocation)
     if own:
         _close(allocation, ledger, assignment.attempt)
