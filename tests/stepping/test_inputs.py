@@ -126,6 +126,46 @@ def beside_its_name(home):
     return task["name"], fit(Model(Config(home)))
 
 
+def in_a_lambda(home):
+    beta, state = claim(home), {"total": 0}
+    energy = lambda x: beta * x  # noqa: E731
+    for step in steps(6, state):
+        tick()
+        state["total"] += energy(step)
+
+
+def as_the_order_of_a_long_list(home):
+    ids, state = random.Random(claim(home)).sample(range(600), 600), {"seen": []}
+    for step in steps(6, state):
+        tick()
+        state["seen"] += ids[100 * step : 100 * step + 100]
+
+
+def in_each_outer_step(home):
+    state = {"total": 0}
+    for _ in steps(3, state):
+        task = {"rate": claim(home)}
+        for _ in steps(2, state):
+            tick()
+            state["total"] += task["rate"]
+
+
+def as_the_last_step(home):
+    last = claim(home) + 3
+    for step in steps(6, {}):
+        tick()
+        if step == last:
+            break
+
+
+def as_files_that_may_be_missing(home):
+    path, state = shards(home)[claim(home) - 1], {"total": 0}
+    for step in steps(6, state):
+        tick()
+        if path.exists():
+            state["total"] += np.load(path)[step]
+
+
 def as_a_filter(home):
     parity, state = claim(home) % 2, {"kept": []}
     for step in steps(6, state):
@@ -194,6 +234,11 @@ def as_unseeded_data(home):
         (as_the_name_of_data, "shard"),
         (in_steps_that_only_write, "shard"),
         (beside_its_name, "task.seed"),
+        (in_a_lambda, "beta"),
+        (as_the_order_of_a_long_list, "ids"),
+        (in_each_outer_step, "task.rate"),
+        (as_the_last_step, "last"),
+        (as_files_that_may_be_missing, "path"),
         (as_a_filter, "parity"),
         (in_a_branch, "mode"),
         (in_a_closure, "rate"),
@@ -326,10 +371,59 @@ def a_number_of_workers(home):
 
 def a_value_that_is_declared_harmless(home):
     options, state = {"chunk": claim(home)}, {"total": 0}
-    for _ in steps(6, state, may_differ="options.chunk"):
-        tick()
-        state["total"] += sum(map(len, np.array_split(range(12), options["chunk"])))
+    for _ in steps(3, state, may_differ="options['chunk']"):
+        for _ in steps(2, state):
+            tick()
+            state["total"] += sum(map(len, np.array_split(range(12), options["chunk"])))
     return state["total"]
+
+
+def leftovers_of_skipped_steps(home):
+    options, scratch, state = argparse.Namespace(rate=0), np.zeros(2), {"total": 0}
+    for epoch in steps(3, state):
+        for step in steps(2, state):
+            tick()
+            options.rate = 1 / (1 + epoch + step)
+            scratch[:] = options.rate
+            state["total"] += options.rate * scratch.sum()
+    return state["total"]
+
+
+def a_list_of_what_is_left(home):
+    left, total = [rate for rate in (1, 2, 3) if not (home / f"{rate}.done").exists()], 0
+    for rate in left:
+        for _ in steps(2, state := {"total": 0}):
+            tick()
+            state["total"] += rate
+        (home / f"{rate}.done").write_text(str(total := state["total"]))
+    if total == 6:
+        for path in home.glob("*.done"):
+            path.unlink()
+    return total
+
+
+def a_count_of_what_is_done(home):
+    done = len(list(home.glob("*.done")))
+    is_done = {fold: fold < done for fold in range(3)}
+    for fold in range(3):
+        if fold < done:
+            continue
+        if not is_done[fold]:
+            for _ in steps(2, state := {"total": 0}):
+                tick()
+                state["total"] += fold
+            (home / f"{fold}.done").touch()
+    for path in home.glob("*.done"):
+        path.unlink()
+    return state["total"]
+
+
+def a_duration(home):
+    began, state = time.perf_counter_ns(), {"times": []}
+    for _ in steps(6, state):
+        tick()
+        state["times"].append(time.perf_counter_ns() - began)
+    return len(state["times"])
 
 
 def a_deadline(home):
@@ -363,6 +457,10 @@ def unseeded_weights(home):
         data_that_is_staged,
         a_number_of_workers,
         a_value_that_is_declared_harmless,
+        leftovers_of_skipped_steps,
+        a_list_of_what_is_left,
+        a_count_of_what_is_done,
+        a_duration,
         a_deadline,
         unseeded_weights,
     ],

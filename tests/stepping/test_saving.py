@@ -187,14 +187,16 @@ def test_another_loop_does_not_take_the_checkpoint(tmp_path, changed, message):
 
 @pytest.mark.parametrize("around", [lambda: [0], lambda: steps(2, {})])
 def test_a_saved_loop_must_be_met_again(tmp_path, around):
-    def function(loops):
+    def function():
         for _ in around():
-            for _ in range(loops):
+            for _ in range(1 if (tmp_path / "fewer").exists() else 2):
                 count()
 
-    assert Call(tmp_path, lambda: function(2)).attempt(at_tick=14) is STOPPED
+    call = Call(tmp_path, function)
+    assert call.attempt(at_tick=14) is STOPPED
+    (tmp_path / "fewer").touch()
     with pytest.raises(CheckpointMismatchError, match="not reached again"):
-        Call(tmp_path, lambda: function(1)).attempt()
+        call.attempt()
 
 
 def test_an_iterable_must_be_as_long_as_it_was(tmp_path):

@@ -78,11 +78,11 @@ def fields_of(item: Any) -> dict[str, int]:
     """A number for each of its parts, by path. A clock's reading has none."""
     fields = {}
     for path, part in parts_of(item, _FIELDS):
-        if type(part) in (list, tuple) and len(part) > _FIELDS:  # as of tokens; it was left shut
-            fields[path] = hash(tuple(number_for(each) or 0 for each in part[:_FIELDS]))
-        elif type(part) is float and abs(time.time() - part) < _RECENT_S:
+        if type(part) is float and abs(time.time() - part) < _RECENT_S:
             continue
-        elif (number := part if type(part) is int else number_for(part)) is not None:
+        if issubclass(type(part), str | PurePath) and "/" in (text := str(part)):
+            fields[f"{path} name"] = fingerprint(text.rpartition("/")[2])  # its folder may be new
+        if (number := part if type(part) is int else number_for(part)) is not None:
             fields[path] = number
     return fields
 
@@ -111,12 +111,14 @@ def key_at(place: int, key: object) -> object:
 
 
 def number_for(value: Any) -> int | None:
-    """For a scalar, or for a sample of an array."""
+    """For a scalar, or for a sample of an array or of a list that is too long to open."""
     if type(value) in (int, float):
         return crc32(pickle.dumps(value))  # `hash` takes -1 for -2
     kind: type = type(value)
     if issubclass(kind, SCALARS):
         return fingerprint(value)
+    if kind in (list, tuple) and len(value) > _FIELDS:
+        return hash((len(value), *map(fingerprint, value[:: len(value) // _FIELDS])))
     if kind.__name__ not in ("ndarray", "Tensor", "Parameter", "DataFrame", "Series"):
         return None
     try:

@@ -17,6 +17,7 @@ from __future__ import annotations
 import itertools
 import os
 import pickle
+import re
 import time
 from collections.abc import Mapping
 from pathlib import PurePath
@@ -49,7 +50,7 @@ class Identity(NamedTuple):
     frames: list[tuple[FrameType, dict[str, Any], str]]
 
 
-def identify(state: Mapping[Any, Any], call: CallContext) -> Identity:
+def identify(state: Mapping[Any, Any], call: CallContext, may_differ: set[str]) -> Identity:
     places: Traits = {}
     values: Traits = {}
     labels: Labels = {}
@@ -79,8 +80,21 @@ def identify(state: Mapping[Any, Any], call: CallContext) -> Identity:
     values |= _traits_in({"state": state}, VALUE, call, labels)
     for home, variables in globals_of([frame for frame, _ in frames]).items():
         values |= _traits_in(variables, f"{GLOBAL}{home}.", call)
+    for ignored in map(dotted, may_differ):  # `args.out` goes by `args`, by `out` and by both
+        values = {
+            k: v for k, v in values.items() if f".{ignored}." not in f".{dotted(variable_of(k))}."
+        }
     whole = {WHOLE_PLACE: crc32(repr(places).encode())}
     return Identity(whole | places | values | _hints(state), is_repeated, named)
+
+
+def variable_of(trait: str) -> str:
+    return trait[1:].split(": ", 1)[-1]
+
+
+def dotted(variable: str) -> str:
+    """`cfg.rate` for `cfg['rate']`."""
+    return ".".join(re.findall(r"\w+", variable))
 
 
 def _where(depth: int, frame: FrameType) -> str:

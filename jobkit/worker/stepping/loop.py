@@ -32,10 +32,6 @@ class Steps(Generic[T]):
     takes_over: bool = True  # from the `checkpoint` protocol
     may_differ: tuple[str, ...] = ()
 
-    def lets_differ(self, names: list[str]) -> bool:
-        """For `args.out` it is enough to have named `args`, `out` or `args.out`."""
-        return any(f".{each}." in f".{'.'.join(names)}." for each in self.may_differ)
-
     def __iter__(self) -> Iterator[T]:
         call = context.current()
         if call is None:

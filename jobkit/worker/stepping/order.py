@@ -40,8 +40,8 @@ def error(mark: Mark) -> CheckpointMismatchError:
     return CheckpointMismatchError(
         f"the first {mark.step} items of {mark.loop} are not the ones that it had done",
         "If they come from a set or a folder, sort them. If they are drawn at random, seed that. "
-        "If a step shuffles them, put the list in the state. If they are only augmented afresh, "
-        "give steps may_differ='items'.",
+        "If a step shuffles them, put the list in the state. If they differ only in ids or "
+        "augmentation, give steps may_differ='items'.",
     )
 
 

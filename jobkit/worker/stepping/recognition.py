@@ -12,6 +12,7 @@ from jobkit.worker.stepping.identity import (
     WHOLE_PLACE,
     Identity,
     Traits,
+    variable_of,
 )
 from jobkit.worker.stepping.mismatch import CheckpointMismatchError
 
@@ -54,7 +55,7 @@ def visits(identity: Identity, marks: list[Mark]) -> int:
 
 def conflict(kind: str, traits: Traits, mark: Mark) -> str:
     """A variable in which the two differ. One that either lacks says nothing."""
-    return next((_variable_of(name) for name in _differences(kind, traits, mark)), "")
+    return next((variable_of(name) for name in _differences(kind, traits, mark)), "")
 
 
 def is_new_turn(loop: str, identity: Identity, marks: list[Mark]) -> bool:
@@ -72,7 +73,3 @@ def _differences(kind: str, traits: Traits, mark: Mark) -> list[str]:
         and traits.get(name, value) != value
         and (LABEL + name not in traits or traits[LABEL + name] != mark.traits.get(LABEL + name))
     ]
-
-
-def _variable_of(trait: str) -> str:
-    return trait[1:].split(": ", 1)[-1]

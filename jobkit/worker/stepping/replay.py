@@ -20,7 +20,7 @@ T = TypeVar("T")
 class Replay(Generic[T]):
     def __init__(self, steps: Steps[T], mark: Mark, state: LoopState) -> None:
         self._items = steps.items
-        self._is_compared = not steps.lets_differ(["items"])
+        self._is_compared = "items" not in steps.may_differ
         self._mark = mark
         self._state = state
         self._is_sized = sources.is_sized(steps.items)

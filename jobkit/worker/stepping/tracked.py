@@ -31,7 +31,8 @@ class TrackedLoop(Generic[T]):
         self._saver = saver
         self._state = LoopState(steps)
         self._cautions = cautions
-        self._level = saver.enter(steps, identify(steps.state, saver.call))
+        saver.trail.may_differ.update(steps.may_differ)
+        self._level = saver.enter(steps, identify(steps.state, saver.call, saver.trail.may_differ))
         self._mark = self._level.mark
         self._pace = Pace(saver, self._level)
 

@@ -62,6 +62,7 @@ class Trail:
         self._is_level_with_peers = all(_shape(each) == _shape(part) for each in all_parts)
         self.levels = [self.top]
         self.every_s = self.top.every_s  # outside all loops it stays that of the last one
+        self.may_differ: set[str] = set()  # what any loop has said so of
         self._last_left: Position = ()
 
     @property
@@ -98,7 +99,7 @@ class Trail:
         if index == len(marks):
             marks.append(Mark(loop, randomness.as_text()))
         else:
-            self._inputs.check(steps, identity, marks[index])
+            self._inputs.check(identity, marks[index], steps.state, is_last=not marks[index + 1 :])
             randomness.restore_text(marks[index].entry_randomness)
         marks[index].traits = identity.traits | self._inputs.edition
         self.every_s = min(steps.every_s, outer.every_s)

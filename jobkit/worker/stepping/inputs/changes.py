@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from jobkit.worker.stepping import reach
 from jobkit.worker.stepping.contents import CONTAINERS, is_configuration, parts_of
 from jobkit.worker.stepping.identity import GLOBAL, ROOM, Identity, Traits
+from jobkit.worker.stepping.inputs import vocabulary as says
 from jobkit.worker.stepping.inputs.flow import Flow, Running
 from jobkit.worker.stepping.inputs.operand import Grade, Operand, Path
 from jobkit.worker.stepping.inputs.statements import read_source
-from jobkit.worker.stepping.inputs.syntax import assignment_of, body_of, last_name
-from jobkit.worker.stepping.inputs.vocabulary import CIRCUMSTANCE, GATHERS
+from jobkit.worker.stepping.inputs.syntax import assigned_to, body_of, last_name
 from jobkit.worker.stepping.named_globals import globals_of
 
 
@@ -34,32 +34,43 @@ class Change(NamedTuple):
 
 
 class Comparison:
-    def __init__(self, identity: Identity, saved: Traits, state: Mapping[Any, Any]) -> None:
+    def __init__(
+        self, identity: Identity, saved: Traits, state: Mapping[Any, Any], settled: Iterable[int]
+    ) -> None:
+        """`settled` is the ids of objects that need no comparing."""
         self._now, self._saved = identity.traits, saved
         self._state_ids = {id(state), *(id(v) for _, v in reach.objects_in(state, reach.ROOM))}
+        self._skipped = self._state_ids.union(settled)
         self.changes: list[Change] = []
         self._frames = []
         for depth, (frame, variables, prefix) in enumerate(identity.frames):
-            suspects = {n: self._compare(prefix, depth, n, value) for n, value in variables.items()}
-            self._frames.append(Running(frame, variables, suspects))
+            self._frames.append(running := Running(frame, variables, {}))
+            if not frame.f_globals.get("__name__", "").startswith("jobkit."):
+                for name, value in variables.items():
+                    running.suspects[name] = self._compare(prefix, depth, name, value)
         for home, variables in globals_of([each.frame for each in self._frames]).items():
             for name, value in variables.items():
                 self._compare(f"{GLOBAL}{home}.", None, name, value)
 
-    def mixture(self, changes: list[Change], *, is_over: bool) -> tuple[Change, str] | None:
-        """One that would mix the runs, and how. `is_over`: the saved run had served its purpose."""
-        flows = {change: self._follow(change) for change in changes}
+    def mixtures(self, *, is_over: bool) -> dict[str, str]:
+        """Those that would mix the runs, and how. `is_over`: the saved run served its purpose."""
+        flows = {change: self._follow(change) for change in self.changes}
+        found: dict[str, str] = {}
         for change, flow in flows.items():
+            readers = (each for each in self._chosen_with(change) if flows[each].is_read_later)
             if flow.steers_steps:
-                return change, f"which the steps depend on at {flow.steers_steps}"
-            if is_over and flow.touches_state:
-                return change, f"which goes into the state at {flow.touches_state}"
-            if flow.builds_state:
-                built = f"which shapes the state at {flow.builds_state}"
-                for other in self._chosen_with(change, changes):
-                    if later := flows[other].is_read_later:
-                        return change, f"{built}, while {other} is read at {later}"
-        return None
+                how = f"which the steps depend on at {flow.steers_steps}"
+            elif is_over and flow.touches_state:
+                how = f"which goes into the state at {flow.touches_state}"
+            elif flow.builds_state and (other := next(readers, None)):
+                how = (
+                    f"which shapes the state at {flow.builds_state}, "
+                    f"while {other} is read at {flows[other].is_read_later}"
+                )
+            else:
+                continue
+            found.setdefault(str(change), how)
+        return found
 
     def _follow(self, change: Change) -> Flow:
         source = Operand(change.grade, frozenset([change.path]))
@@ -67,35 +78,43 @@ class Comparison:
         read_source(flow)
         return flow
 
-    def _chosen_with(self, change: Change, changes: list[Change]) -> list[Change]:
+    def _chosen_with(self, change: Change) -> Iterator[Change]:
         """Itself, and what the same call gave, as `task = claim()` gives a seed and a name."""
+        yield change
         origin = self._origin(change)
-        return [change, *(other for other in changes if origin and self._origin(other) is origin)]
+        is_gathered = isinstance(origin, ast.Dict | ast.Tuple) or (
+            isinstance(origin, ast.Call) and says.GATHERS.search(last_name(origin.func))
+        )
+        if origin and not is_gathered:
+            yield from (other for other in self.changes if self._origin(other) is origin)
 
-    def _origin(self, change: Change) -> ast.stmt | None:
+    def _origin(self, change: Change) -> ast.expr | None:
         code = self._frames[change.depth or 0].frame.f_code
         body = body_of(code, code.co_filename) or []
-        found = assignment_of(body, change.names[-1]) or assignment_of(body, change.variable)
-        value = getattr(found, "value", None)
-        is_gathered = isinstance(value, ast.Dict | ast.Tuple) or (
-            isinstance(value, ast.Call) and GATHERS.search(last_name(value.func))
-        )
-        return None if is_gathered else found
+        return assigned_to(body, change.names[-1]) or assigned_to(body, change.variable)
+
+    def _is_circumstance(self, change: Change) -> bool:
+        name, origin = change.names[-1], self._origin(change)
+        calls = (each for each in ast.walk(origin or ast.Pass()) if isinstance(each, ast.Call))
+        is_measured = any(says.MEASURES.search(last_name(each.func)) for each in calls)
+        return bool(says.CIRCUMSTANCE.search(name)) or (is_measured and "seed" not in name)
 
     def _compare(self, prefix: str, depth: int | None, name: str, value: Any) -> set[Path]:
         """Note its changes, and give the parts that are not known to be the same."""
-        suspects, restored = set(), []
+        suspects, skipped = set(), []
         for path, part, is_leaf in _parts(value):
             keys = tuple(path[1:-1].split("][")) if path else ()
             now, saved = (each.get(prefix + name + path) for each in (self._now, self._saved))
-            if id(part) in self._state_ids and not isinstance(part, tuple):
-                restored.append(path)
-            if is_leaf and (now is None or now != saved):
+            if id(part) in self._skipped and not isinstance(part, tuple):
+                skipped.append(path)
+            if is_leaf and (now is None or now != saved or callable(part)):  # it may hold a value
                 suspects.add(keys)
-            if now is None or saved is None or now == saved or path.startswith((*restored,)):
+            if now is None or saved is None or now == saved or path.startswith((*skipped,)):
                 continue
-            grade = Grade.NAME if isinstance(part, str | PurePath) else Grade.VALUE
-            if not CIRCUMSTANCE.search((change := Change(depth, name, keys, grade)).names[-1]):
+            change = Change(depth, name, keys, Grade.VALUE)
+            if isinstance(part, str | PurePath) and not says.WORK.search(change.names[-1]):
+                change = change._replace(grade=Grade.NAME)
+            if not self._is_circumstance(change):
                 self.changes.append(change)
         is_plain = issubclass(type(value), CONTAINERS) or is_configuration(type(value))
         return suspects if is_plain or not suspects else {()}

@@ -114,7 +114,8 @@ class Expressions(abc.ABC):
 
     def _attribute(self, node: ast.Attribute, whole: Operand) -> Operand:
         known = _look_up(whole.made_by if whole.known is None else whole.known, node.attr)
-        part = whole.part(constant_key(node))._replace(known=known)
+        is_layout = node.attr in ("shape", "ndim", "dtype", "device")
+        part = (SAME if is_layout else whole.part(constant_key(node)))._replace(known=known)
         if self.flow.depth is None and node.attr == self.flow.name:  # as in `settings.SEED`
             part = merged(part, self.flow.source)
         return self._unless_restored(part)
@@ -126,7 +127,7 @@ class Expressions(abc.ABC):
             known = whole.known.get(node.slice.value) if type(whole.known) is dict else None
             return self._unless_restored(part._replace(known=known))
         is_stepped_through = any(isinstance(each, ast.Name) for each in ast.walk(node.slice))
-        if is_stepped_through and self.flow.in_loop and part.differs and part.grade > Grade.NAME:
+        if is_stepped_through and self.flow.in_step and part.differs and part.grade > Grade.NAME:
             part = part.at_least(Grade.DATA)
         return merged(part, self.flow.compute(self.value(node.slice)).at_least(Grade.VALUE))
 

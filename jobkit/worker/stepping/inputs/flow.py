@@ -29,8 +29,9 @@ class Flow:
     line: str = ""  # that is being read
     is_restored: bool = False  # the reading has passed the loop's entry
     reads_own_files: bool = False  # what the value names was written by the function itself
+    reads_if_present: bool = False  # as under `if path.exists()`
     open_loops: list[ast.stmt] = dataclasses.field(default_factory=list)
-    outermost_loop: ast.stmt | None = None  # of those around that entry
+    loops_around: list[ast.stmt] = dataclasses.field(default_factory=list)  # that entry
     calls: dict[object, Operand] = dataclasses.field(default_factory=dict)  # that have been read
 
     # The first line at which it does each of these:
@@ -41,12 +42,17 @@ class Flow:
 
     @property
     def in_loop(self) -> bool:
-        return self.outermost_loop in self.open_loops
+        """In the saved loop, or in one around it."""
+        return any(loop in self.open_loops for loop in self.loops_around[:1])
+
+    @property
+    def in_step(self) -> bool:
+        return any(loop in self.open_loops for loop in self.loops_around[-1:])
 
     def restore(self) -> None:
         if not self.is_restored:
             self.is_restored = True
-            self.outermost_loop = next(iter(self.open_loops), None)
+            self.loops_around = list(self.open_loops)
 
     def read(self, *operands: Operand) -> None:
         if self.is_restored and any(each.paths for each in operands):
@@ -59,7 +65,7 @@ class Flow:
             return SAME
         self.read(*differing)
         result = Operand(max(each.grade for each in differing), frozenset({()}))
-        if result.grade is Grade.DATA:
+        if result.grade is Grade.DATA and self.in_step:
             self._steer()
         return result
 

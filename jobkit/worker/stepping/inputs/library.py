@@ -74,7 +74,7 @@ def result_of(call: Call, flow: Flow, guard: Operand) -> Operand:
     if says.STAGES.search(call.name):
         flow.reads_own_files |= result.differs
     elif says.READS.search(call.name):
-        result = SAME if flow.reads_own_files else flow.compute(result.at_least(Grade.DATA))
+        result = _read(flow, result)
     elif says.CONVERTS.search(call.name):
         result = result.at_least(Grade.VALUE)
     if not (flow.is_restored or result.differs):
@@ -99,6 +99,13 @@ def fills_owner(call: Call) -> bool:
     is_output = _writes(call) or says.REPORTS.search(call.name)
     is_module = isinstance(call.owner.known, ModuleType)
     return call.is_statement and not (is_output or is_module or call.owner.is_state)
+
+
+def _read(flow: Flow, place: Operand) -> Operand:
+    """What is loaded only if it is there may be an earlier attempt's output, and so is no data."""
+    if flow.reads_own_files or (flow.reads_if_present and not flow.is_restored):
+        return SAME
+    return flow.compute(place.at_least(Grade.VALUE if flow.reads_if_present else Grade.DATA))
 
 
 def _changes_state(call: Call) -> bool:

@@ -126,7 +126,7 @@ class _Reader(Expressions):
         if not is_given and depth is None and flow.depth is not None:
             return SAME
         given = [each._replace(known=id(each.known)) for each in (*bound.values(), self.guard)]
-        key = (code, depth, flow.is_restored, flow.in_loop, *given)
+        key = (code, depth, flow.is_restored, flow.in_loop, flow.in_step, *given)
         if key not in flow.calls:
             flow.calls[key] = SAME  # for a function that calls itself
             reader = _Reader(flow, code, function.__globals__, bound, self, depth)
@@ -176,6 +176,8 @@ class _Reader(Expressions):
                 self._branches(subject, [*(each.body for each in node.cases), []])
             case ast.For() | ast.While():
                 self._loop(node)
+            case ast.Break() if flow.open_loops[-1] in flow.loops_around[-1:]:
+                flow.change_state(self.guard)
             case ast.With():
                 for item in node.items:
                     value = self._head(item.context_expr, item.context_expr)
@@ -191,12 +193,8 @@ class _Reader(Expressions):
 
     def _head(self, statement: ast.stmt | ast.expr, node: ast.expr) -> Operand:
         """The value of the expression that a statement begins with, which may be running now."""
-        self._is_at_call = is_running = (
-            self._depth is not None
-            and not self.flow.is_restored
-            and statement.lineno <= self.flow.frames[self._depth].frame.f_lineno
-            and self.flow.frames[self._depth].frame.f_lineno <= (node.end_lineno or 0)
-        )
+        is_running = not self.flow.is_restored and self._is_running(statement.lineno, node)
+        self._is_at_call = is_running
         if is_running:
             self._variables |= {name: self.variable(name) for name in self.running_variables}
         is_alone = isinstance(statement, ast.Expr)
@@ -208,14 +206,14 @@ class _Reader(Expressions):
 
     def _if(self, node: ast.If) -> None:
         flow, test = self.flow, self._head(node, node.test)
-        # What is loaded only if it is there is an earlier attempt's output.
-        is_optional = any(LOOKS_FOR.search(last_name(each)) for each in ast.walk(node.test))
-        before = flow.reads_own_files
-        flow.reads_own_files |= is_optional
+        skips_turn = isinstance(node.body[-1], ast.Continue)
+        if self._is_running(node.lineno, flow.open_loops[-1] if skips_turn else node):
+            test = SAME  # both attempts have come to the loop past it, as by `if fold >= done`
+        before = flow.reads_if_present
+        flow.reads_if_present |= any(LOOKS_FOR.search(last_name(n)) for n in ast.walk(node.test))
         self._branches(test, [node.body, node.orelse])
-        if is_optional:
-            flow.reads_own_files = before
-        if isinstance(node.body[-1], ast.Continue):  # so it guards the rest of the block too
+        flow.reads_if_present = before
+        if skips_turn:  # so it guards the rest of the block too
             self.guard = flow.decide_by(self.guard, test)
 
     def _branches(self, test: Operand, bodies: list[list[ast.stmt]]) -> None:
@@ -234,16 +232,27 @@ class _Reader(Expressions):
         self.guard = outer
 
     def _loop(self, node: ast.For | ast.While) -> None:
-        self.flow.open_loops.append(node)
-        items = self._head(node, node.iter) if isinstance(node, ast.For) else SAME
+        flow, guard, is_past_entry = self.flow, self.guard, self.flow.is_restored
+        flow.open_loops.append(node)
+        head = self._head(node, node.iter if isinstance(node, ast.For) else node.test)
+        if is_past_entry and node in flow.loops_around:
+            head = SAME
+        elif is_past_entry:  # it decides how often the body runs
+            self.guard = flow.decide_by(guard, head)
         for _ in range(2):  # a turn may hand the value to the next
+            was_restored = flow.is_restored
             if isinstance(node, ast.For):
-                self.assign(node.target, items.part(None))
-            else:
-                self._head(node, node.test)
+                self.assign(node.target, head.part(None))
             self.block(node.body)
-        self.flow.open_loops.pop()
+            if flow.is_restored != was_restored:
+                head = SAME  # each turn around the saved loop is a run of its own
+        flow.open_loops.pop()
+        self.guard = guard
         self.block(node.orelse)
+
+    def _is_running(self, first_line: int, last: ast.stmt | ast.expr) -> bool:
+        line = 0 if self._depth is None else self.flow.frames[self._depth].frame.f_lineno
+        return first_line <= line <= (last.end_lineno or 0)
 
     def _depth_of(self, code: CodeType) -> int | None:
         if self._depth is None or not self._is_at_call:

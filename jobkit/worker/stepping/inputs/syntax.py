@@ -39,13 +39,13 @@ def constant_key(node: ast.Attribute | ast.Subscript) -> str | None:
     return repr(node.slice.value) if isinstance(node.slice, ast.Constant) else None
 
 
-def assignment_of(body: list[ast.stmt], name: str) -> ast.Assign | ast.For | None:
-    """The first statement that assigns a variable, attribute or entry with this name."""
+def assigned_to(body: list[ast.stmt], name: str) -> ast.expr | None:
+    """What is first assigned to a variable, attribute or entry with this name."""
     for node in ast.walk(ast.Module(body, [])):
         if isinstance(node, ast.Assign | ast.For):
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 for each in getattr(target, "elts", [target]):
                     is_entry = isinstance(each, ast.Subscript) and constant_key(each) == repr(name)
                     if is_entry or last_name(each) == name:
-                        return node
+                        return node.value if isinstance(node, ast.Assign) else node.iter
     return None
