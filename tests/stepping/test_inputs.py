@@ -166,6 +166,13 @@ def as_files_that_may_be_missing(home):
             state["total"] += np.load(path)[step]
 
 
+def as_the_place_of_all_output(home):
+    folder = fresh_folder(home)
+    for step in steps(6, {}):
+        tick()
+        (folder / f"{step}.txt").write_text("done")
+
+
 def as_a_filter(home):
     parity, state = claim(home) % 2, {"kept": []}
     for step in steps(6, state):
@@ -239,6 +246,7 @@ def as_unseeded_data(home):
         (in_each_outer_step, "task.rate"),
         (as_the_last_step, "last"),
         (as_files_that_may_be_missing, "path"),
+        (as_the_place_of_all_output, "folder"),
         (as_a_filter, "parity"),
         (in_a_branch, "mode"),
         (in_a_closure, "rate"),

@@ -40,6 +40,7 @@ class Comparison:
         """`settled` is the ids of objects that need no comparing."""
         self._now, self._saved = identity.traits, saved
         self._state_ids = {id(state), *(id(v) for _, v in reach.objects_in(state, reach.ROOM))}
+        self._is_stateless = not state
         self._skipped = self._state_ids.union(settled)
         self.changes: list[Change] = []
         self._frames = []
@@ -60,6 +61,8 @@ class Comparison:
             readers = (each for each in self._chosen_with(change) if flows[each].is_read_later)
             if flow.steers_steps:
                 how = f"which the steps depend on at {flow.steers_steps}"
+            elif flow.names_output and self._is_stateless:  # so the files are the whole result
+                how = f"which goes into the steps' files at {flow.names_output}"
             elif is_over and flow.touches_state:
                 how = f"which goes into the state at {flow.touches_state}"
             elif flow.builds_state and (other := next(readers, None)):

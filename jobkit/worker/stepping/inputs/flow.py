@@ -38,6 +38,7 @@ class Flow:
     touches_state: str = ""  # in any way, if only as a label
     builds_state: str = ""  # before the loop
     steers_steps: str = ""
+    names_output: str = ""  # of a step
     is_read_later: str = ""  # in or after the loop
 
     @property
@@ -81,6 +82,11 @@ class Flow:
             self.builds_state = self.builds_state or self.line
         elif self.decide_by(operand).differs:
             self._steer()
+
+    def write(self, operand: Operand) -> None:
+        self.reads_own_files |= operand.differs and self.in_loop
+        if operand.differs and self.in_step:
+            self.names_output = self.names_output or self.line
 
     def _steer(self) -> None:
         if self.in_loop:

@@ -69,7 +69,7 @@ def result_of(call: Call, flow: Flow, guard: Operand) -> Operand:
     result = flow.compute(call.owner, call.callee, *inputs)
     if _writes(call) or says.REPORTS.search(call.name):
         flow.read(*inputs)
-        flow.reads_own_files |= flow.in_loop and result.differs and _writes(call)
+        flow.write(result if _writes(call) else SAME)
         return result
     if says.STAGES.search(call.name):
         flow.reads_own_files |= result.differs
