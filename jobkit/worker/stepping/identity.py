@@ -93,8 +93,8 @@ def variable_of(trait: str) -> str:
 
 
 def dotted(variable: str) -> str:
-    """`cfg.rate` for `cfg['rate']`."""
-    return ".".join(re.findall(r"\w+", variable))
+    """`runs.rate` for `runs[0]['rate']`."""
+    return ".".join(re.findall(r"[^\W\d]\w*", variable))
 
 
 def _where(depth: int, frame: FrameType) -> str:

@@ -1,4 +1,4 @@
-"""The values that differ from those of a saved run, and whether resuming it would mix the two."""
+"""The values that differ from those of a saved run."""
 
 from __future__ import annotations
 
@@ -11,9 +11,8 @@ from jobkit.worker.stepping import reach
 from jobkit.worker.stepping.contents import CONTAINERS, is_configuration, parts_of
 from jobkit.worker.stepping.identity import GLOBAL, ROOM, Identity, Traits
 from jobkit.worker.stepping.inputs import vocabulary as says
-from jobkit.worker.stepping.inputs.flow import Flow, Running
-from jobkit.worker.stepping.inputs.operand import Grade, Operand, Path
-from jobkit.worker.stepping.inputs.statements import read_source
+from jobkit.worker.stepping.inputs.flow import Running
+from jobkit.worker.stepping.inputs.operand import Grade, Path
 from jobkit.worker.stepping.inputs.syntax import assigned_to, body_of, last_name
 from jobkit.worker.stepping.named_globals import globals_of
 
@@ -39,49 +38,20 @@ class Comparison:
     ) -> None:
         """`settled` is the ids of objects that need no comparing."""
         self._now, self._saved = identity.traits, saved
-        self._state_ids = {id(state), *(id(v) for _, v in reach.objects_in(state, reach.ROOM))}
-        self._is_stateless = not state
-        self._skipped = self._state_ids.union(settled)
+        self.state_ids = {id(state), *(id(v) for _, v in reach.objects_in(state, reach.ROOM))}
+        self._skipped = self.state_ids.union(settled)
         self.changes: list[Change] = []
-        self._frames = []
+        self.frames: list[Running] = []
         for depth, (frame, variables, prefix) in enumerate(identity.frames):
-            self._frames.append(running := Running(frame, variables, {}))
+            self.frames.append(running := Running(frame, variables, {}))
             if not frame.f_globals.get("__name__", "").startswith("jobkit."):
                 for name, value in variables.items():
                     running.suspects[name] = self._compare(prefix, depth, name, value)
-        for home, variables in globals_of([each.frame for each in self._frames]).items():
+        for home, variables in globals_of([each.frame for each in self.frames]).items():
             for name, value in variables.items():
                 self._compare(f"{GLOBAL}{home}.", None, name, value)
 
-    def mixtures(self, *, is_over: bool) -> dict[str, str]:
-        """Those that would mix the runs, and how. `is_over`: the saved run served its purpose."""
-        flows = {change: self._follow(change) for change in self.changes}
-        found: dict[str, str] = {}
-        for change, flow in flows.items():
-            readers = (each for each in self._chosen_with(change) if flows[each].is_read_later)
-            if flow.steers_steps:
-                how = f"which the steps depend on at {flow.steers_steps}"
-            elif flow.names_output and self._is_stateless:  # so the files are the whole result
-                how = f"which goes into the steps' files at {flow.names_output}"
-            elif is_over and flow.touches_state:
-                how = f"which goes into the state at {flow.touches_state}"
-            elif flow.builds_state and (other := next(readers, None)):
-                how = (
-                    f"which shapes the state at {flow.builds_state}, "
-                    f"while {other} is read at {flows[other].is_read_later}"
-                )
-            else:
-                continue
-            found.setdefault(str(change), how)
-        return found
-
-    def _follow(self, change: Change) -> Flow:
-        source = Operand(change.grade, frozenset([change.path]))
-        flow = Flow(self._frames, self._state_ids, change.depth, change.variable, source)
-        read_source(flow)
-        return flow
-
-    def _chosen_with(self, change: Change) -> Iterator[Change]:
+    def chosen_with(self, change: Change) -> Iterator[Change]:
         """Itself, and what the same call gave, as `task = claim()` gives a seed and a name."""
         yield change
         origin = self._origin(change)
@@ -92,7 +62,7 @@ class Comparison:
             yield from (other for other in self.changes if self._origin(other) is origin)
 
     def _origin(self, change: Change) -> ast.expr | None:
-        code = self._frames[change.depth or 0].frame.f_code
+        code = self.frames[change.depth or 0].frame.f_code
         body = body_of(code, code.co_filename) or []
         return assigned_to(body, change.names[-1]) or assigned_to(body, change.variable)
 

@@ -47,12 +47,15 @@ class InputCheck:
         case = (*places, *differing, IS_OVER in mark.traits)
         if not differing or case in self._harmless:
             return
-        from jobkit.worker.stepping.inputs.changes import Comparison  # most restarts need none
+        # Most restarts need neither.
+        from jobkit.worker.stepping.inputs.changes import Comparison
+        from jobkit.worker.stepping.inputs.verdict import mixtures
 
         comparison = Comparison(identity, mark.traits, state, self._compared.keys())
         # After an edit, other values are what was meant.
         is_edited = mark.traits.get(_EDITION) != self.edition[_EDITION]
-        if not is_edited and (found := comparison.mixtures(is_over=IS_OVER in mark.traits)):
+        found = mixtures(comparison, is_over=IS_OVER in mark.traits, is_stateless=not state)
+        if found and not is_edited:
             name, how = next(iter(found.items()))
             raise CheckpointMismatchError(
                 f"{mark.loop} was saved with another value of {name}, {how}",

@@ -31,6 +31,6 @@ WORK = re.compile(
 )
 # A variable or keyword that says where or how the work runs, which changes with the node.
 CIRCUMSTANCE = re.compile(
-    r"(?i)(^n?|_)(workers|jobs|threads|procs?|processes|cpus?|cores|device|gpu|port|addr|host|hostname"
-    r"|scratch|tmp|tmpdir|cache|attempt|restarts)(_(id|dir|path|count))?$"
+    r"(?i)(^n?|_)(workers|jobs|threads|procs?|processes|cpus?|cores|device|gpu|port|addr|host"
+    r"|hostname|scratch|tmp|tmpdir|cache|attempt|restarts)(_(id|dir|path|count))?$"
 )
