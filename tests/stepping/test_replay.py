@@ -146,12 +146,13 @@ def test_records_in_the_same_order_may_differ(tmp_path, make):
 def test_items_of_which_nothing_repeats_can_be_declared_harmless(tmp_path):
     def function():
         views = (np.random.default_rng().normal(size=3) for _ in range(8))
-        return count(views, may_differ="items" if call.attempts == 3 else ())
+        return count(views, may_differ=declared)
 
-    call = Call(tmp_path, function)
+    call, declared = Call(tmp_path, function), []
     assert call.attempt(at_tick=3) is STOPPED
     with pytest.raises(CheckpointMismatchError, match="may_differ='items'"):
         call.attempt()
+    declared.append("items")
     assert (call.attempt(), call.ticks) == (8, 8)
 
 
