@@ -106,8 +106,8 @@ def steps(
         items = range(cast(int, items))
     if any(isinstance(source, set | frozenset) for source in sources(items)):
         raise TypeError("A set has another order after a restart. Give steps sorted(items).")
-    names = (*may_differ,) if isinstance(may_differ, Iterable) else (may_differ,)
+    is_many = isinstance(may_differ, Iterable) and not isinstance(may_differ, str)
+    names = tuple(may_differ) if is_many else (cast(str, may_differ),)
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"may_differ takes names, such as 'args.out', not {may_differ!r}.")
-    names = (may_differ,) if isinstance(may_differ, str) else names
     return Steps(items, state, every_s, sys._getframe(1).f_code, may_differ=names)

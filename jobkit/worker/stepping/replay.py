@@ -42,7 +42,7 @@ class Replay(Generic[T]):
 
     def _pass_over_done(self, items: Iterator[T], snapshots: Snapshots) -> None:
         mark, state, replayed = self._mark, self._state, Witness()
-        follows_state = sources.refers_to(self._items, state.ids)
+        follows_state = bool(state.witness.samples) and sources.refers_to(self._items, state.ids)
         if state.work_lists:
             state.restore(snapshots, mark.snapshot)
         again = state.witness.retrace(items, replayed)

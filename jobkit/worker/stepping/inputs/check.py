@@ -44,7 +44,8 @@ class InputCheck:
             if name.startswith((VALUE, INPUT, GLOBAL)) and identity.traits.get(name, saved) != saved
         ]
         places = [(frame.f_code, frame.f_lasti) for frame, _, _ in identity.frames]
-        case = (*places, *differing, IS_OVER in mark.traits)
+        is_over = IS_OVER in mark.traits
+        case = (*places, *differing, is_over)
         if not differing or case in self._harmless:
             return
         # Most restarts need neither.
@@ -53,9 +54,8 @@ class InputCheck:
 
         comparison = Comparison(identity, mark.traits, state, self._compared.keys())
         # After an edit, other values are what was meant.
-        is_edited = mark.traits.get(_EDITION) != self.edition[_EDITION]
-        found = mixtures(comparison, is_over=IS_OVER in mark.traits, is_stateless=not state)
-        if found and not is_edited:
+        is_unedited = mark.traits.get(_EDITION) == self.edition[_EDITION]
+        if is_unedited and (found := mixtures(comparison, is_over=is_over, is_stateless=not state)):
             name, how = next(iter(found.items()))
             raise CheckpointMismatchError(
                 f"{mark.loop} was saved with another value of {name}, {how}",

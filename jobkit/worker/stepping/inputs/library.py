@@ -52,14 +52,14 @@ def rearranged(call: Call) -> Operand | None:
         rows = merged(*(each.part(None).under(repr(at)) for at, each in columns)).under(ANY)
         return rows._replace(is_state=any(each.is_state for each in given.values()))
     if says.COPIES.search(name) and len(given) <= 1:
-        return _detached(given.get(0, call.owner))
+        return given.get(0, call.owner).copied()
     if name in ("dict", "replace") or (isinstance(kind, type) and is_configuration(kind)):
         fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
         named = {
             fields[k].name if type(k) is int and fields[k:] else k: v for k, v in given.items()
         }
         entries = (v.under(repr(k)) if str(k).isidentifier() else v for k, v in named.items())
-        return _detached(merged(call.owner, *entries))
+        return merged(call.owner, *entries).copied()
     return None
 
 
@@ -67,7 +67,7 @@ def result_of(call: Call, flow: Flow, guard: Operand) -> Operand:
     """`guard` is the conditions under which the call is made."""
     inputs = inputs_of(call)
     result = flow.compute(call.owner, call.callee, *inputs)
-    if _writes(call) or says.REPORTS.search(call.name):
+    if _is_output(call):
         flow.read(*inputs)
         flow.write(result if _writes(call) else SAME)
         return result
@@ -78,7 +78,7 @@ def result_of(call: Call, flow: Flow, guard: Operand) -> Operand:
     elif says.CONVERTS.search(call.name):
         result = result.at_least(Grade.VALUE)
     if not (flow.is_restored or result.differs):
-        result = _detached(merged(*inputs))  # what is built from a configuration keeps it
+        result = merged(*inputs).copied()  # what is built from a configuration keeps it
     if _changes_state(call):
         flow.change_state(merged(result, guard if call.is_statement else SAME, *inputs))
     return result._replace(is_state=call.owner.is_state)
@@ -96,9 +96,8 @@ def inputs_of(call: Call) -> list[Operand]:
 
 def fills_owner(call: Call) -> bool:
     """As `rows.append(row)` does."""
-    is_output = _writes(call) or says.REPORTS.search(call.name)
     is_module = isinstance(call.owner.known, ModuleType)
-    return call.is_statement and not (is_output or is_module or call.owner.is_state)
+    return call.is_statement and not (_is_output(call) or is_module or call.owner.is_state)
 
 
 def _read(flow: Flow, place: Operand) -> Operand:
@@ -122,5 +121,5 @@ def _writes(call: Call) -> bool:
     return bool(says.WRITES.search(call.name))
 
 
-def _detached(operand: Operand) -> Operand:
-    return Operand(operand.grade, operand.paths)
+def _is_output(call: Call) -> bool:
+    return _writes(call) or bool(says.REPORTS.search(call.name))

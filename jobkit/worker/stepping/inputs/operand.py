@@ -53,6 +53,10 @@ class Operand(NamedTuple):
             if all(own in (key, ANY) for own, key in zip(path, suspect, strict=False))
         )
 
+    def copied(self) -> Operand:
+        """Another object with the same contents."""
+        return Operand(self.grade, self.paths)
+
     def at(self, paths: Iterable[Path]) -> Operand:
         paths = frozenset(paths)
         return self._replace(paths=paths, grade=self.grade if paths else Grade.SAME)

@@ -148,7 +148,7 @@ class _Reader(Expressions):
         """On to the next running frame, or from the last to the loop's entry."""
         assert self._depth is not None
         if self._depth + 1 < len(self.flow.frames):
-            _read_frame(self.flow, self._depth + 1, Operand(given.grade, given.paths))
+            _read_frame(self.flow, self._depth + 1, given.copied())
         self.flow.restore()
 
     def _statement(self, node: ast.stmt) -> None:
